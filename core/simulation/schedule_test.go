@@ -5,9 +5,10 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
-	"os"
+	goruntime "runtime"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -26,28 +27,19 @@ var (
 	schedules = flag.Uint64("schedules", 200, "how many schedules to run, from seed 1")
 )
 
-// scratch prefers memory: the pod folders are real, and a disk would set the pace.
-func scratch(tb testing.TB) string {
-	tb.Helper()
-	dir, err := os.MkdirTemp("/dev/shm", "simulation") //nolint:usetesting // see above
-	if err != nil {
-		return tb.TempDir()
-	}
-	tb.Cleanup(func() { _ = os.RemoveAll(dir) })
-	return dir
-}
-
 func TestSchedules(t *testing.T) {
 	if *oneSeed != 0 {
 		simulate(t, *oneSeed, func(format string, args ...any) { t.Logf(time.Now().Format("04:05.000 ")+format, args...) })
 		return
 	}
-	const lanes = 4
-	for lane := range uint64(lanes) {
-		t.Run(fmt.Sprint("lane", lane), func(t *testing.T) {
-			t.Parallel()
-			for seed := 1 + lane; seed <= *schedules && !t.Failed(); seed += lanes {
-				simulate(t, seed, func(string, ...any) {})
+	collectLate(t)
+	// The lanes share one count, so that all end together, and at the first failure.
+	var last atomic.Uint64
+	for lane := range goruntime.GOMAXPROCS(0) {
+		t.Run(fmt.Sprint("lane", lane), func(each *testing.T) {
+			each.Parallel()
+			for seed := last.Add(1); seed <= *schedules && !t.Failed(); seed = last.Add(1) {
+				simulate(each, seed, func(string, ...any) {})
 			}
 		})
 	}
