@@ -30,7 +30,10 @@ import (
 // agent is one life of the real core, wired to the world.
 type agent struct {
 	*world
+	// Each life has its own, since how far the last got with dying is up to the scheduler.
+	luck
 	dead   bool
+	died   time.Time
 	cancel context.CancelFunc
 	// edits says that the manifest folder has changed.
 	edits chan struct{}
@@ -44,7 +47,7 @@ type agent struct {
 // kill is kill -9: nothing that the agent asks for from now on happens. The lock is held.
 func (a *agent) kill() {
 	a.trace("the agent is killed")
-	a.dead = true
+	a.dead, a.died = true, time.Now()
 	a.cancel()
 }
 
@@ -65,7 +68,9 @@ func (w *world) dirs() poddir.Layout {
 }
 
 func (w *world) newAgent(ctx context.Context) (*agent, context.Context) {
-	a := &agent{world: w, edits: make(chan struct{}, 1)}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	a := &agent{world: w, luck: newLuck(w.dice("life").Uint64()), edits: make(chan struct{}, 1)}
 	ctx, a.cancel = context.WithCancel(ctx)
 	log, metrics, node := hclog.NewNullLogger(), prometheus.NewRegistry(), machine{}.Node()
 	fake := runtime{agent: a}
@@ -85,7 +90,7 @@ func (w *world) newAgent(ctx context.Context) (*agent, context.Context) {
 	a.mirrors = mirror.New(ctx, mirror.Options{API: cluster{a}, Node: func() *v1.Node { return node }, Mirrored: a.statuses.Observe, Log: log})
 	a.pool = worker.NewPool(ctx, worker.Options{
 		Limits: worker.Limits{MaxCrashBackOff: 40 * time.Second}, Sources: []podspec.Source{podspec.API, podspec.File},
-		Open: a.runners.Open, Reporter: mirror.Reporter{Reporter: a.statuses, Keeper: a.mirrors}, Log: log,
+		Open: a.open, Reporter: mirror.Reporter{Reporter: a.statuses, Keeper: a.mirrors}, Log: log,
 	})
 	return a, ctx
 }
@@ -96,15 +101,16 @@ func (w *world) supervise(ctx context.Context) {
 		a, life := w.newAgent(ctx)
 		w.mu.Lock()
 		w.agent = a
-		down := time.Duration(w.dice("downtime").Int64N(int64(3 * time.Second)))
+		down := upTo(w.dice("downtime"), 3*time.Second)
 		w.mu.Unlock()
 		a.run(life)
-		time.Sleep(down)
+		time.Sleep(time.Until(a.died.Add(time.Second/4 + down)))
 	}
 }
 
 func (a *agent) run(ctx context.Context) {
-	watcher := cri.NewWatcher(a.runners.Runtime, a.pool, hclog.NewNullLogger())
+	pool := pacedPool{a.pool, a}
+	watcher := cri.NewWatcher(a.runners.Runtime, pool, hclog.NewNullLogger())
 	_ = a.runners.Runtime.Greet(ctx)
 	for ctx.Err() == nil && watcher.List(ctx) != nil {
 		time.Sleep(200 * time.Millisecond)
@@ -116,13 +122,13 @@ func (a *agent) run(ctx context.Context) {
 	var loops sync.WaitGroup
 	loops.Go(func() { watcher.Run(ctx) })
 	loops.Go(func() {
-		cluster{a}.follow(ctx, &source.API{Workers: a.pool, Statuses: a.statuses, Mirrors: a.mirrors, Log: hclog.NewNullLogger()})
+		cluster{a}.follow(ctx, &source.API{Workers: pool, Statuses: a.statuses, Mirrors: a.mirrors, Log: hclog.NewNullLogger()})
 	})
 	for ctx.Err() == nil {
 		a.mu.Lock()
 		pods := sorted(a.static)
 		a.mu.Unlock()
-		a.pool.Reset(podspec.File, pods)
+		pool.Reset(podspec.File, pods)
 		a.mirrors.ManifestsRead()
 		select {
 		case <-a.edits:

@@ -248,7 +248,7 @@ func (r runtime) StartContainer(ctx context.Context, q *runtimeapi.StartContaine
 		r.checkStart(c)
 		c.state, c.started = running, time.Now()
 		if code, ends := map[string]int32{"work": 0, "fail": 1}[c.config.GetCommand()[0]]; ends {
-			r.exitAfter(c, time.Duration(r.dice("life "+c.id).Int64N(int64(time.Second))), code)
+			r.exitAfter(c, upTo(r.world.dice("life "+c.id), time.Second), code)
 		}
 		r.emit(c.sandbox, c.id, runtimeapi.ContainerEventType_CONTAINER_STARTED_EVENT)
 		return nil
@@ -318,6 +318,7 @@ func (r runtime) ExecSync(ctx context.Context, q *runtimeapi.ExecSyncRequest, _ 
 
 type eventStream struct {
 	grpc.ClientStream
+	agent  *agent
 	done   <-chan struct{}
 	events chan event
 }
@@ -325,7 +326,7 @@ type eventStream struct {
 func (s eventStream) Recv() (event, error) {
 	select {
 	case e, open := <-s.events:
-		if open {
+		if s.agent.turn("event"); open {
 			return e, nil
 		}
 	case <-s.done:
@@ -334,10 +335,10 @@ func (s eventStream) Recv() (event, error) {
 }
 
 func (r runtime) GetContainerEvents(ctx context.Context, _ *runtimeapi.GetEventsRequest, _ ...grpc.CallOption) (grpc.ServerStreamingClient[runtimeapi.ContainerEventResponse], error) {
-	stream := eventStream{done: ctx.Done(), events: make(chan event, 64)}
+	stream := eventStream{agent: r.agent, done: ctx.Done(), events: make(chan event, 64)}
 	return stream, r.do(ctx, "subscribe", func() error {
 		// Some runtimes have no stream, and must be polled.
-		if r.seed%16 == 0 {
+		if r.world.seed%16 == 0 {
 			return status.Error(codes.Unimplemented, "no events")
 		}
 		r.stream = stream.events

@@ -60,7 +60,7 @@ func simulate(t *testing.T, seed uint64, trace func(string, ...any)) {
 		synctest.Wait()
 		for step := range 4 + dice.IntN(12) {
 			locked(func() { w.disturb(dice, step) })
-			time.Sleep(time.Duration(dice.Int64N(int64(10*time.Millisecond))) << dice.IntN(10))
+			time.Sleep(upTo(dice, 10*time.Millisecond) << dice.IntN(10))
 		}
 		// A lost event waits for the next relist, and a restart for its back-off.
 		locked(func() { w.faulty = false })
@@ -86,21 +86,16 @@ func simulate(t *testing.T, seed uint64, trace func(string, ...any)) {
 	})
 }
 
-func pick[T any](dice *rand.Rand, options ...T) (choice T) {
-	if len(options) > 0 {
-		choice = options[dice.IntN(len(options))]
-	}
-	return choice
-}
-
 func randomPod(dice *rand.Rand, name string, uid types.UID) *v1.Pod {
 	container := func(name, command string) v1.Container {
 		c := v1.Container{Name: name, Image: "image:1", Command: []string{command}}
-		ask := v1.ProbeHandler{Exec: &v1.ExecAction{Command: []string{"probe"}}}
+		probe := func(kind string) *v1.Probe {
+			ask := v1.ProbeHandler{Exec: &v1.ExecAction{Command: []string{kind}}}
+			return &v1.Probe{ProbeHandler: ask, PeriodSeconds: 30, FailureThreshold: 1, TimeoutSeconds: 5}
+		}
 		hook := &v1.LifecycleHandler{Sleep: &v1.SleepAction{Seconds: 1}}
 		if name != "init" && dice.IntN(3) == 0 {
-			c.LivenessProbe = &v1.Probe{ProbeHandler: ask, PeriodSeconds: 30, FailureThreshold: 1, TimeoutSeconds: 5}
-			c.ReadinessProbe, c.StartupProbe = c.LivenessProbe, pick(dice, nil, c.LivenessProbe)
+			c.LivenessProbe, c.ReadinessProbe, c.StartupProbe = probe("live"), probe("ready"), pick(dice, nil, probe("up"))
 			c.Lifecycle = &v1.Lifecycle{PostStart: pick(dice, nil, hook), PreStop: pick(dice, nil, hook)}
 		}
 		return c
@@ -156,7 +151,7 @@ func (w *world) deletePod(pod *v1.Pod, grace int64) {
 // disturb does one thing that people and machines do to a node.
 func (w *world) disturb(dice *rand.Rand, step int) {
 	pod, victim := pick(dice, sorted(w.stored)...), pick(dice, sorted(w.containers)...)
-	outage := time.Now().Add(time.Duration(dice.Int64N(int64(15 * time.Second))))
+	outage := time.Now().Add(upTo(dice, 15*time.Second))
 	act := pick(dice, "create", "create", "create", "manifest", "manifest", "unmanifest", "delete", "force", "label", "image",
 		"crash", "sicken", "sandbox", "runtime", "api", "kill")
 	w.trace("-- %s", act)

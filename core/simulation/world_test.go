@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"hash/fnv"
-	"math/rand/v2"
 	"sync"
 	"time"
 
@@ -17,13 +15,11 @@ import (
 
 // world is everything outside the agent. It outlives each agent.
 type world struct {
-	seed  uint64
+	luck
 	dir   string
 	trace func(format string, args ...any)
 
-	mu sync.Mutex
-	// calls counts each kind of call, so that its fate depends on the seed and not on the goroutine scheduler.
-	calls  map[string]uint64
+	mu     sync.Mutex
 	faulty bool
 	// instant is for benchmarks: nothing takes time.
 	instant bool
@@ -69,7 +65,7 @@ func (w *world) of(uid types.UID) *holdings {
 
 func newWorld(seed uint64, dir string, trace func(string, ...any)) *world {
 	return &world{
-		seed: seed, dir: dir, trace: trace, faulty: true, calls: map[string]uint64{}, byPod: map[types.UID]*holdings{},
+		luck: newLuck(seed), dir: dir, trace: trace, faulty: true, byPod: map[types.UID]*holdings{},
 		sandboxes: map[string]*sandbox{}, containers: map[string]*container{}, stored: map[string]*v1.Pod{}, static: map[string]*v1.Pod{},
 		volumes: map[types.UID]bool{}, claims: map[types.UID]bool{}, runs: map[string]int{},
 		ended: map[types.UID]bool{}, done: map[types.UID]bool{}, edited: map[types.UID]bool{},
@@ -84,13 +80,6 @@ func (w *world) require(holds bool, format string, args ...any) {
 	}
 }
 
-func (w *world) dice(name string) *rand.Rand {
-	w.calls[name]++
-	hash := fnv.New64a()
-	hash.Write([]byte(name))
-	return rand.New(rand.NewPCG(w.seed, hash.Sum64()+w.calls[name]))
-}
-
 var errAway = status.Error(codes.Unavailable, "simulated failure")
 
 // call is how every request of an agent reaches the world. It takes time, and may fail before or after
@@ -102,12 +91,12 @@ func (a *agent) call(ctx context.Context, back *time.Time, name string, effect f
 		defer w.mu.Unlock()
 		return effect()
 	}
-	dice, faulty, dead := w.dice(name), w.faulty, a.dead
+	dice, faulty, dead := a.dice(name), w.faulty, a.dead
 	w.mu.Unlock()
 	if dead {
 		return errAway
 	}
-	delay, fate := time.Duration(dice.Int64N(int64(20*time.Millisecond))), dice.IntN(200)
+	delay, fate := upTo(dice, 20*time.Millisecond), dice.IntN(200)
 	if !faulty {
 		fate = 100
 	} else if fate >= 197 {

@@ -1,0 +1,82 @@
+package simulation
+
+import (
+	"context"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/kernlet/kernlet/core/podspec"
+	"github.com/kernlet/kernlet/core/worker"
+)
+
+// turn gives what follows an instant of its own. The fake clock moves only once every goroutine waits,
+// so the seed, and not Go's scheduler, orders things that would otherwise happen together.
+func (a *agent) turn(name string) {
+	if a.instant {
+		return
+	}
+	a.mu.Lock()
+	wait := upTo(a.dice("turn "+name), time.Millisecond)
+	a.mu.Unlock()
+	time.Sleep(wait)
+}
+
+// pacedRunner has the actions of one plan begin, and those that are called off together end, in turns.
+type pacedRunner struct {
+	worker.Runner
+	agent *agent
+	pod   *v1.Pod
+	blind bool
+}
+
+func (a *agent) open(ctx context.Context, pod *v1.Pod, retry func()) worker.Runner {
+	return &pacedRunner{Runner: a.runners.Open(ctx, pod, retry), agent: a, pod: pod}
+}
+
+func (r *pacedRunner) Do(ctx context.Context, action worker.Action, waiting func(worker.Failure)) worker.Result {
+	name := string(r.pod.UID) + string(action.Verb) + action.Target
+	r.agent.turn(name)
+	result := r.Runner.Do(ctx, action, waiting)
+	if ctx.Err() != nil {
+		r.agent.turn(name)
+	}
+	return result
+}
+
+// Observe adds a hint to the first of a row of failures. A worker tries again at once if it has a wake
+// left over, and whether it has is up to a select.
+func (r *pacedRunner) Observe(ctx context.Context, last worker.Observed) (worker.Observed, error) {
+	observed, err := r.Runner.Observe(ctx, last)
+	if err != nil && !r.blind {
+		r.agent.pool.Wake(r.pod.UID)
+	}
+	r.blind = err != nil
+	return observed, err
+}
+
+// pacedPool lets the workers deal with one piece of news before they get the next.
+type pacedPool struct {
+	*worker.Pool
+	agent *agent
+}
+
+func (p pacedPool) Found(remnant worker.Remnant) {
+	p.agent.turn("found " + string(remnant.UID))
+	p.Pool.Found(remnant)
+}
+
+func (p pacedPool) Reset(source podspec.Source, pods []*v1.Pod) {
+	p.agent.turn("reset " + string(source))
+	p.Pool.Reset(source, pods)
+}
+
+func (p pacedPool) Set(pod *v1.Pod) {
+	p.agent.turn("set")
+	p.Pool.Set(pod)
+}
+
+func (p pacedPool) Remove(pod *v1.Pod) {
+	p.agent.turn("remove")
+	p.Pool.Remove(pod)
+}
