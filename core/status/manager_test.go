@@ -242,3 +242,51 @@ func TestMerge(t *testing.T) {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}
 }
+
+func TestTheRerunOfAnInitContainerIsToldInStepsThatTheAPIServerAllows(t *testing.T) {
+	ended := func(code int32) v1.ContainerState {
+		return v1.ContainerState{Terminated: &v1.ContainerStateTerminated{ExitCode: code}}
+	}
+	running, waiting := v1.ContainerState{Running: &v1.ContainerStateRunning{}}, v1.ContainerState{Waiting: &v1.ContainerStateWaiting{}}
+	for name, tc := range map[string]struct {
+		policy                  v1.RestartPolicy
+		stored, now, last, want v1.ContainerState
+	}{
+		"a rerun is hidden":                {v1.RestartPolicyOnFailure, ended(0), running, ended(0), ended(0)},
+		"unless the pod always restarts":   {v1.RestartPolicyAlways, ended(0), running, ended(0), running},
+		"its failure comes first":          {v1.RestartPolicyOnFailure, ended(0), waiting, ended(3), ended(3)},
+		"and then the back-off":            {v1.RestartPolicyOnFailure, ended(3), waiting, ended(3), waiting},
+		"a pull that fails is hidden, too": {v1.RestartPolicyOnFailure, ended(0), waiting, ended(0), ended(0)},
+	} {
+		pod := &v1.Pod{Spec: v1.PodSpec{RestartPolicy: tc.policy, InitContainers: []v1.Container{{Name: "i"}}}}
+		got := initStatuses(pod, []v1.ContainerStatus{{Name: "i", State: tc.stored}}, []v1.ContainerStatus{{Name: "i", State: tc.now, LastTerminationState: tc.last}})
+		if got[0].State.String() != tc.want.String() {
+			t.Errorf("%s: got %v", name, got[0].State)
+		}
+	}
+}
+
+func TestPatience(t *testing.T) {
+	pending := func(id, reason string) v1.PodStatus {
+		c := v1.ContainerStatus{ContainerID: id}
+		if reason != "" {
+			c.State.Waiting = &v1.ContainerStateWaiting{Reason: reason}
+		}
+		return v1.PodStatus{Phase: v1.PodPending, StartTime: &metav1.Time{}, InitContainerStatuses: []v1.ContainerStatus{c}}
+	}
+	creating := pending("", worker.ReasonInitializing)
+	for name, tc := range map[string]struct {
+		stored, next v1.PodStatus
+		want         time.Duration
+	}{
+		"the first word":         {v1.PodStatus{Phase: v1.PodPending}, creating, progressDelay},
+		"only the sandbox":       {creating, creating, sandboxDelay},
+		"an init container runs": {creating, pending("id", ""), progressDelay},
+		"an error":               {creating, pending("", worker.ReasonErrImagePull), 0},
+		"the end of an error":    {pending("", worker.ReasonErrImagePull), creating, progressDelay},
+	} {
+		if got := patience(tc.stored, tc.next); got != tc.want {
+			t.Errorf("%s waits %v, want %v", name, got, tc.want)
+		}
+	}
+}

@@ -9,7 +9,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kernlet/kernlet/core/podspec"
-	"github.com/kernlet/kernlet/core/worker"
 )
 
 // owned says whether a condition is the node's alone. DisruptionTarget is shared: the node sets it, and never clears it.
@@ -39,7 +38,8 @@ func merge(pod *v1.Pod, stored, reported v1.PodStatus, hostIPs []string, since f
 	if !podspec.IsTerminal(stored.Phase) || podspec.IsStatic(pod) {
 		status.Phase, status.Reason, status.Message = reported.Phase, reported.Reason, reported.Message
 	}
-	status.InitContainerStatuses, status.ContainerStatuses = reported.InitContainerStatuses, reported.ContainerStatuses
+	status.InitContainerStatuses = initStatuses(pod, stored.InitContainerStatuses, reported.InitContainerStatuses)
+	status.ContainerStatuses = reported.ContainerStatuses
 	status.EphemeralContainerStatuses = reported.EphemeralContainerStatuses
 	if status.StartTime == nil {
 		status.StartTime = reported.StartTime
@@ -64,6 +64,28 @@ func merge(pod *v1.Pod, stored, reported v1.PodStatus, hostIPs []string, since f
 		status.Conditions = append(status.Conditions, condition)
 	}
 	return status
+}
+
+// initStatuses hides the rerun of an init container in a new sandbox until it has ended. Unless the pod
+// always restarts, the API server lets only another end follow an init container's success.
+func initStatuses(pod *v1.Pod, stored, reported []v1.ContainerStatus) []v1.ContainerStatus {
+	if pod.Spec.RestartPolicy == v1.RestartPolicyAlways || len(stored) != len(reported) {
+		return reported
+	}
+	statuses := slices.Clone(reported)
+	for i, was := range stored {
+		c, _ := podspec.Find(pod, was.Name)
+		now := &statuses[i]
+		switch last := now.LastTerminationState.Terminated; {
+		case was.State.Terminated == nil || was.State.Terminated.ExitCode != 0 || now.State.Terminated != nil || c.Role == podspec.Sidecar:
+		case last != nil && last.ExitCode != 0:
+			// Once this is stored, the true state may follow.
+			now.State, now.LastTerminationState = now.LastTerminationState, was.State
+		default:
+			*now = was
+		}
+	}
+	return statuses
 }
 
 // mayRun is true of a status whose terminal phase someone else has set over running containers.
@@ -105,29 +127,4 @@ func applyGates(ready *v1.PodCondition, gates []v1.PodReadinessGate, conditions 
 	if len(closed) > 0 {
 		ready.Status, ready.Reason, ready.Message = v1.ConditionFalse, "ReadinessGatesNotReady", strings.Join(closed, ", ")
 	}
-}
-
-// onlyProgress says whether a status tells no more than that a new pod is on its way.
-func onlyProgress(status v1.PodStatus) bool {
-	return status.Phase == v1.PodPending && !slices.ContainsFunc(podspec.Statuses(&status), func(c *v1.ContainerStatus) bool {
-		waiting, ended := c.State.Waiting, c.State.Terminated
-		return waiting != nil && waiting.Reason != worker.ReasonCreating && waiting.Reason != worker.ReasonInitializing ||
-			ended != nil && ended.ExitCode != 0
-	})
-}
-
-// hidesPullError says whether writing next over stored would skip a pull error that only last shows.
-func hidesPullError(stored, last, next v1.PodStatus) bool {
-	reason := func(status v1.PodStatus, name string) string {
-		for _, c := range podspec.Statuses(&status) {
-			if c.Name == name && c.State.Waiting != nil {
-				return c.State.Waiting.Reason
-			}
-		}
-		return ""
-	}
-	return slices.ContainsFunc(podspec.Statuses(&last), func(c *v1.ContainerStatus) bool {
-		return reason(last, c.Name) == worker.ReasonErrImagePull && reason(next, c.Name) == worker.ReasonPullBackOff &&
-			reason(stored, c.Name) != worker.ReasonErrImagePull
-	})
 }

@@ -13,11 +13,8 @@ import (
 )
 
 const (
-	// progressDelay holds back each status that only says that a start goes on, in case Running overtakes it.
-	// A pod that starts quickly takes one write.
-	progressDelay = 750 * time.Millisecond
-	firstRetry    = 20 * time.Millisecond
-	lastRetry     = 5 * time.Second
+	firstRetry = 20 * time.Millisecond
+	lastRetry  = 5 * time.Second
 	// Failures in a row after which the log hears of it.
 	worrying = 6
 )
@@ -56,8 +53,9 @@ func (m *Manager) nextJob(s *slot, woken time.Time) (job, bool) {
 		return job{}, false
 	case !differs:
 		return job{pod: s.stored}, true
-	case onlyProgress(status) && time.Since(woken) < progressDelay:
-		return job{wait: progressDelay - time.Since(woken)}, true
+	}
+	if wait := patience(s.stored.Status, status) - time.Since(woken); wait > 0 {
+		return job{wait: wait}, true
 	}
 	pod := *s.stored
 	pod.Status = status

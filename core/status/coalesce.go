@@ -1,0 +1,59 @@
+package status
+
+import (
+	"slices"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/kernlet/kernlet/core/podspec"
+	"github.com/kernlet/kernlet/core/worker"
+)
+
+const (
+	// progressDelay holds back each status that only says that a start goes on, in case Running overtakes it.
+	// A pod that starts quickly takes one write.
+	progressDelay = 750 * time.Millisecond
+	// sandboxDelay is for one that only adds the sandbox to that, whose address no container uses yet.
+	sandboxDelay = 10 * time.Second
+)
+
+// onlyProgress says whether a status tells no more than that a new pod is on its way.
+func onlyProgress(status v1.PodStatus) bool {
+	return status.Phase == v1.PodPending && !slices.ContainsFunc(podspec.Statuses(&status), func(c *v1.ContainerStatus) bool {
+		waiting, ended := c.State.Waiting, c.State.Terminated
+		return waiting != nil && waiting.Reason != worker.ReasonCreating && waiting.Reason != worker.ReasonInitializing ||
+			ended != nil && ended.ExitCode != 0
+	})
+}
+
+// patience is how long a status may wait to be overtaken by a later one.
+func patience(stored, next v1.PodStatus) time.Duration {
+	switch {
+	case !onlyProgress(next):
+		return 0
+	case stored.StartTime != nil && onlyProgress(stored) && !anyRan(next):
+		return sandboxDelay
+	}
+	return progressDelay
+}
+
+func anyRan(status v1.PodStatus) bool {
+	return slices.ContainsFunc(podspec.Statuses(&status), func(c *v1.ContainerStatus) bool { return c.ContainerID != "" })
+}
+
+// hidesPullError says whether writing next over stored would skip a pull error that only last shows.
+func hidesPullError(stored, last, next v1.PodStatus) bool {
+	reason := func(status v1.PodStatus, name string) string {
+		for _, c := range podspec.Statuses(&status) {
+			if c.Name == name && c.State.Waiting != nil {
+				return c.State.Waiting.Reason
+			}
+		}
+		return ""
+	}
+	return slices.ContainsFunc(podspec.Statuses(&last), func(c *v1.ContainerStatus) bool {
+		return reason(last, c.Name) == worker.ReasonErrImagePull && reason(next, c.Name) == worker.ReasonPullBackOff &&
+			reason(stored, c.Name) != worker.ReasonErrImagePull
+	})
+}
