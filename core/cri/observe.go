@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -76,6 +77,9 @@ func (c *Client) sandbox(ctx context.Context, listed *runtimeapi.PodSandbox, kno
 		for _, extra := range network.GetAdditionalIps() {
 			sandbox.IPs = append(sandbox.IPs, extra.GetIp())
 		}
+	} else if namespaces := reply.GetStatus().GetLinux().GetNamespaces().GetOptions(); network != nil && namespaces != nil {
+		// A sandbox that has lost its network is of no more use than a dead one.
+		sandbox.Ready = sandbox.Ready && namespaces.GetNetwork() == runtimeapi.NamespaceMode_NODE
 	}
 	return sandbox, nil
 }
@@ -111,6 +115,9 @@ func (c *Client) instance(
 			UID: user.GetUid(), GID: user.GetGid(), SupplementalGroups: user.GetSupplementalGroups(),
 		}}
 	}
+	if abortedBeforeRunning(details) {
+		instance.State, instance.Spoilt = worker.Created, true
+	}
 	if instance.State == worker.Exited {
 		instance.FinishedAt, instance.ExitCode = moment(details.GetFinishedAt()), details.GetExitCode()
 		instance.Reason, instance.Message = details.GetReason(), details.GetMessage()
@@ -121,6 +128,14 @@ func (c *Client) instance(
 		}
 	}
 	return instance, nil
+}
+
+// abortedBeforeRunning recognises what containerd leaves when the caller of StartContainer dies: exit 128, as after a crash.
+// Only the message tells the cause, and whether the step that runs the process had been reached.
+func abortedBeforeRunning(details *runtimeapi.ContainerStatus) bool {
+	message := details.GetMessage()
+	return details.GetState() == runtimeapi.ContainerState_CONTAINER_EXITED && details.GetReason() == "StartError" &&
+		strings.HasPrefix(message, "failed to create containerd task: ") && strings.HasSuffix(message, context.Canceled.Error())
 }
 
 func stateOf(state runtimeapi.ContainerState) worker.InstanceState {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -70,4 +71,38 @@ func TestNoValueAddsALineToHosts(t *testing.T) {
 	if _, err := Hosts(&v1.Pod{Spec: v1.PodSpec{Hostname: "h"}}, []string{"192.0.2.1 #"}, "", nil); err == nil {
 		t.Error("a runtime's address got through")
 	}
+}
+
+func TestStoredVerdict(t *testing.T) {
+	l, _ := created(t, "web")
+	first := worker.Verdict{Reason: "Evicted", Message: "low on memory", Grace: new(time.Second), Disruption: true}
+	if err := errors.Join(l.SaveVerdict("u", first), l.SaveVerdict("u", worker.Verdict{Reason: "later"}), l.SaveVerdict("refused", first)); err != nil {
+		t.Fatal(err)
+	}
+	golden, _ := os.ReadFile("testdata/kernlet-verdict.v1.json")
+	if got, _ := os.ReadFile(filepath.Join(l.Dir("u"), "kernlet-verdict.json")); !bytes.Equal(got, golden) {
+		t.Errorf("stored %s", got)
+	}
+	if got := l.Verdict("u"); !reflect.DeepEqual(got, &first) || l.Verdict("refused") != nil {
+		t.Errorf("read %v", got)
+	}
+}
+
+func TestStoredMarks(t *testing.T) {
+	l, pod := created(t, "web")
+	for _, name := range []string{"id.poststart", "id.started", "id.ready"} {
+		if err := os.WriteFile(filepath.Join(l.Dir("u"), "containers", "c", name), nil, 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	expect := func(id string, err error, want worker.Marks) {
+		t.Helper()
+		if got := l.Marks("u", "c", id); err != nil || got != want {
+			t.Errorf("%s has %+v, want %+v; %v", id, got, want, err)
+		}
+	}
+	expect("id", nil, worker.Marks{HookOwed: true, Started: true, Ready: true})
+	expect("id", l.SetMark("u", "c", "id", HookOwed, false), worker.Marks{Started: true, Ready: true})
+	expect("next", l.SetMark("u", "c", "next", Ready, true), worker.Marks{Ready: true})
+	expect("id", l.RemoveInstance(pod, "c", "id", 0, "c/0.log"), worker.Marks{})
 }

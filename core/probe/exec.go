@@ -29,10 +29,10 @@ func (p Prober) exec(ctx context.Context, target Target, action *v1.ExecAction, 
 	case err == nil:
 		return reply{verdict: failed, output: outputOf(done)}
 	case status.Code(err) != codes.DeadlineExceeded:
-		return reply{verdict: errored, output: cri.Message(err), unreached: status.Code(err) == codes.Unavailable || !p.runtimeAnswers(ctx, target)}
+		return reply{verdict: errored, output: cri.Message(err)}
 	case bounded.Err() != nil && !p.runtimeAnswers(ctx, target):
 		// A frozen runtime must not get healthy containers restarted.
-		return reply{verdict: errored, output: "the container runtime does not answer", unreached: true}
+		return reply{verdict: errored, output: "the container runtime does not answer"}
 	}
 	return reply{verdict: failed, output: fmt.Sprintf("command timed out: %q timed out after %s", strings.Join(command, " "), timeout)}
 }

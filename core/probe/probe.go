@@ -37,8 +37,6 @@ type reply struct {
 	output  string
 	// warning goes with a success that was not quite one.
 	warning bool
-	// unreached goes with an error that is the runtime's, and not the probe's own.
-	unreached bool
 }
 
 type verdict string
@@ -69,11 +67,7 @@ func (p Prober) Await(ctx context.Context, action worker.Action, ip func() strin
 	kind, spec := specOf(action.Verb, action.Container)
 	target := Target{Pod: action.Pod, Container: action.Container, ID: action.Instance.ID}
 	about := events.Pod(action.Pod, action.Container.FieldPath())
-	tries, count := newSchedule(action, spec, time.Now()), tally{verb: action.Verb, spec: spec, was: action.Was}
-	if action.Was == worker.Unasked && tries.at.After(time.Now()) {
-		// It cannot have passed within its initial delay, and its pod's status waits for this answer.
-		return count.add(failed), nil
-	}
+	tries, count := newSchedule(action, spec, time.Now()), tally{spec: spec, was: action.Was}
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	for {
@@ -104,10 +98,7 @@ func (p Prober) Await(ctx context.Context, action worker.Action, ip func() strin
 		case got.warning:
 			p.Events.Record(about, v1.EventTypeWarning, "ProbeWarning", fmt.Sprintf("%s probe warning: %s", kind, output))
 		}
-		if got.unreached && action.Was == worker.Unasked {
-			// The pod's status waits for this answer, so the next try does not wait for its period.
-			tries.at = time.Now().Add(time.Second)
-		} else if answer := count.add(got.verdict); answer != action.Was {
+		if answer := count.add(got.verdict); answer != action.Was {
 			return answer, nil
 		}
 	}

@@ -77,10 +77,8 @@ func TestAwait(t *testing.T) {
 		{"early tries cost a startup probe none of its own", worker.ProbeStartup, worker.Undecided, worker.Failing, 0, "----", "[0s 1s 10s 20s]"},
 		{"a pass resets the count", worker.ProbeLiveness, worker.Passing, worker.Failing, 0, "-+--", "[10s 20s 30s 40s]"},
 		{"the runtime's trouble does not count", worker.ProbeLiveness, worker.Passing, worker.Failing, 0, "??ffhh", "[10s 20s 30s 40s 50s 1m0s]"},
-		{"an adopted container is asked at once", worker.ProbeStartup, worker.Unasked, worker.Undecided, 0, "-", "[0s]"},
-		{"and again if the runtime is away", worker.ProbeReadiness, worker.Unasked, worker.Passing, 0, "??+", "[0s 1s 2s]"},
-		{"but not if its program is missing", worker.ProbeReadiness, worker.Unasked, worker.Failing, 0, "m", "[0s]"},
-		{"an adopted container is not asked within its delay", worker.ProbeReadiness, worker.Unasked, worker.Failing, 300, "+", "[]"},
+		{"nor does a missing program", worker.ProbeLiveness, worker.Passing, worker.Failing, 0, "m--", "[10s 20s 30s]"},
+		{"an adopted container is asked at once, and keeps its threshold", worker.ProbeReadiness, worker.Passing, worker.Failing, 0, "--", "[0s 10s]"},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			runtime := &script{turns: tc.turns, began: time.Now()}

@@ -29,7 +29,7 @@ func newSchedule(action worker.Action, spec *v1.Probe, now time.Time) *schedule 
 	switch {
 	case !action.Since.IsZero():
 		s.at = action.Since.Add(s.period)
-	case delay > 0 || action.Was == worker.Unasked:
+	case delay > 0:
 		s.at = started.Add(delay)
 	case action.Verb == worker.ProbeLiveness:
 		s.at = started.Add(s.period)
@@ -70,7 +70,6 @@ func (s *schedule) next(now time.Time) (at time.Time, counts bool) {
 
 // tally turns tries into an answer.
 type tally struct {
-	verb worker.Verb
 	spec *v1.Probe
 	was  worker.Answer
 	last verdict
@@ -78,15 +77,6 @@ type tally struct {
 }
 
 func (t *tally) add(got verdict) worker.Answer {
-	if t.was == worker.Unasked {
-		switch {
-		case got == passed:
-			return worker.Passing
-		case t.verb == worker.ProbeStartup:
-			return worker.Undecided
-		}
-		return worker.Failing
-	}
 	if got == errored {
 		return t.was
 	}

@@ -51,7 +51,11 @@ func (n *Node) Open(ctx context.Context, pod *v1.Pod, retry func()) worker.Runne
 }
 
 func (r *runner) Observe(ctx context.Context, last worker.Observed) (worker.Observed, error) {
-	return r.Runtime.Observe(ctx, r.first.UID, last, r.farewell)
+	observed, err := r.Runtime.Observe(ctx, r.first.UID, last, r.farewell)
+	if err == nil && len(last.Sandboxes) == 0 && len(observed.Sandboxes) > 0 && podspec.IsSafeUID(r.first.UID) {
+		r.recall(&observed)
+	}
+	return observed, err
 }
 
 func (r *runner) Do(ctx context.Context, action worker.Action, waiting func(worker.Failure)) worker.Result {
@@ -63,8 +67,7 @@ func (r *runner) Do(ctx context.Context, action worker.Action, waiting func(work
 	case worker.Start:
 		return r.start(ctx, action, saying(waiting))
 	case worker.ProbeStartup, worker.ProbeLiveness, worker.ProbeReadiness:
-		answer, err := r.Prober.Await(ctx, action, func() string { return r.podIP(ctx, action) }, saying(waiting))
-		return worker.Result{Answer: answer, Failure: failure("", err)}
+		return r.probe(ctx, action, saying(waiting))
 	default:
 		return worker.Result{Failure: failure("", r.do(ctx, action, waiting))}
 	}
@@ -194,6 +197,7 @@ func (r *runner) announceBackOff(action worker.Action) {
 }
 
 func (r *runner) announceEnd(action worker.Action) {
+	r.recordVerdict(action)
 	r.Gate.Leaving(action.Pod.UID)
 	r.turn.End()
 	switch verdict := action.Verdict; {

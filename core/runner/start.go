@@ -11,15 +11,19 @@ import (
 
 	"github.com/kernlet/kernlet/core/criconfig"
 	"github.com/kernlet/kernlet/core/env"
+	"github.com/kernlet/kernlet/core/poddir"
 	"github.com/kernlet/kernlet/core/podspec"
 	"github.com/kernlet/kernlet/core/probe"
 	"github.com/kernlet/kernlet/core/support"
 	"github.com/kernlet/kernlet/core/worker"
 )
 
-// start creates a container unless that is done, starts it and runs its postStart hook.
+// start creates a container, starts it and runs its postStart hook, leaving out what is done.
 func (r *runner) start(ctx context.Context, action worker.Action, waiting func(string)) worker.Result {
 	pod, c, id := action.Pod, action.Container, action.Instance.ID
+	if action.Instance.State == worker.Running {
+		return r.postStart(ctx, action, id, waiting)
+	}
 	fail := func(reason string, err error) worker.Result {
 		return worker.Result{Failure: failure(reason, r.warn(ctx, action, "Failed", "Error", err))}
 	}
@@ -53,18 +57,29 @@ func (r *runner) start(ctx context.Context, action worker.Action, waiting func(s
 	if err := r.Dirs.LinkLog(pod, c.Name, id, criconfig.LogName(c.Name, action.Instance.Attempt)); err != nil {
 		r.Log.Warn("could not link a container's log", "pod", podspec.FullName(pod), "container", c.Name, "error", err)
 	}
+	hooked := c.Lifecycle != nil && c.Lifecycle.PostStart != nil
+	if hooked {
+		r.mark(action, id, poddir.HookOwed, true)
+	}
 	_, err := r.Runtime.Runtime.StartContainer(steadfast, &runtimeapi.StartContainerRequest{ContainerId: id})
 	r.Metrics.started(c.Role, err)
 	if err != nil {
 		return fail("RunContainerError", err)
 	}
 	r.record(action, v1.EventTypeNormal, "Started", "Started container "+c.Name)
-	if c.Lifecycle == nil || c.Lifecycle.PostStart == nil {
+	if !hooked {
 		return worker.Result{}
 	}
+	return r.postStart(ctx, action, id, waiting)
+}
+
+func (r *runner) postStart(ctx context.Context, action worker.Action, id string, waiting func(string)) worker.Result {
 	waiting("its postStart hook has not finished")
-	err = r.Prober.Hook(ctx, probe.Target{Pod: pod, Container: c, ID: id, IP: r.podIP(ctx, action)}, c.Lifecycle.PostStart)
-	if r.warn(ctx, action, "FailedPostStartHook", "PostStartHook failed", err) != nil && ctx.Err() == nil {
+	target := probe.Target{Pod: action.Pod, Container: action.Container, ID: id, IP: r.podIP(ctx, action)}
+	err := r.Prober.Hook(ctx, target, action.Container.Lifecycle.PostStart)
+	if err == nil {
+		r.mark(action, id, poddir.HookOwed, false)
+	} else if r.warn(ctx, action, "FailedPostStartHook", "PostStartHook failed", err) != nil && ctx.Err() == nil {
 		return worker.Result{HookFailed: id}
 	}
 	return worker.Result{}

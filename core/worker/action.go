@@ -64,7 +64,7 @@ type Action struct {
 	Pod       *v1.Pod
 	Container podspec.Container
 	Sandbox   Sandbox  // for RunSandbox, only its Attempt
-	Instance  Instance // for Start, the Attempt and Crashes to record, and an ID if it is already created
+	Instance  Instance // for Start, the Attempt and Crashes to record, and an ID and State if it exists
 
 	Adopted bool       // Admit: the node has accepted this pod before
 	Early   bool       // Pull: the container's turn has not come
@@ -96,10 +96,8 @@ type Images struct {
 type Answer int
 
 const (
-	// Unasked is for an adopted container of which nothing is known: the first reply decides.
-	Unasked Answer = iota
 	// Undecided is a startup probe that has neither passed nor run out of tries.
-	Undecided
+	Undecided Answer = iota
 	// Passing has reached its success threshold.
 	Passing
 	// Failing has reached its failure threshold.

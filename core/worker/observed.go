@@ -3,18 +3,25 @@ package worker
 import (
 	"cmp"
 	"slices"
-	"strings"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
-
-	"github.com/kernlet/kernlet/core/podspec"
 )
 
 // Observed is what the runtime holds of one pod.
 type Observed struct {
 	Sandboxes []Sandbox
 	Instances []Instance
+	// Verdict is the one that an earlier agent was carrying out. Like Marks, it counts in the first reading only.
+	Verdict *Verdict
+}
+
+// Marks is how far an earlier agent had got with a running instance.
+type Marks struct {
+	// HookOwed says that its postStart hook has not succeeded.
+	HookOwed bool
+	// Started and Ready are the last answers of its probes.
+	Started, Ready bool
 }
 
 // Sandbox is one of a pod's sandboxes.
@@ -44,6 +51,9 @@ type Instance struct {
 	URL     string
 	Attempt uint32
 	State   InstanceState
+	// Spoilt goes with Created: its start was called off before its process ran, and cannot be tried again.
+	Spoilt bool
+	Marks  Marks
 
 	// These three were recorded on the container when it was created.
 	Hash      string
@@ -114,35 +124,3 @@ func (o *Observed) has(id string) bool {
 }
 
 func (o *Observed) anyAlive() bool { return slices.ContainsFunc(o.Instances, Instance.alive) }
-
-// reportedInstances rebuilds the instances that a pod's status tells of, so that a container
-// which was removed from the runtime while the agent was down does not run a second time.
-func reportedInstances(pod *v1.Pod) []Instance {
-	var instances []Instance
-	for _, status := range podspec.Statuses(&pod.Status) {
-		spec, known := podspec.Find(pod, status.Name)
-		_, id, ran := strings.Cut(status.ContainerID, "://")
-		ended := status.State.Terminated
-		if status.State.Waiting != nil {
-			ended = status.LastTerminationState.Terminated
-		}
-		instance := Instance{
-			ID: id, URL: status.ContainerID, Name: status.Name, Attempt: uint32(status.RestartCount), //nolint:gosec // never negative
-			Image: status.Image, ImageRef: status.ImageID,
-		}
-		switch {
-		case !known || !ran:
-			continue
-		case status.State.Running != nil:
-			instance.State, instance.StartedAt = Running, status.State.Running.StartedAt.Time
-		case ended != nil && ended.ContainerID == status.ContainerID:
-			instance.State, instance.StartedAt, instance.FinishedAt = Exited, ended.StartedAt.Time, ended.FinishedAt.Time
-			instance.ExitCode, instance.Reason, instance.Message = ended.ExitCode, ended.Reason, ended.Message
-		default:
-			continue
-		}
-		instance.Hash, instance.Resources = spec.Hash(), spec.Resources
-		instances = append(instances, instance)
-	}
-	return instances
-}

@@ -2,10 +2,14 @@ package worker
 
 import "github.com/kernlet/kernlet/core/podspec"
 
-// starting says whether the action that starts this instance, and runs its postStart hook, is still under way.
+// starting says whether the action that starts this instance, and runs its postStart hook, is under way or must be taken up again.
 func (r *Run) starting(instance Instance) bool {
 	t := r.tasks[Key{Start, instance.Name}]
-	return t != nil && t.busy && t.action.Instance.Attempt == instance.Attempt
+	return t != nil && t.busy && t.action.Instance.Attempt == instance.Attempt || r.owesHook(instance)
+}
+
+func (r *Run) owesHook(instance Instance) bool {
+	return r.state == Syncing && instance.State == Running && r.noted(instance.ID).hookOwed
 }
 
 // answer is a probe's opinion of an instance, or the one that holds until it has given any.
@@ -32,12 +36,6 @@ func (r *Run) ready(c podspec.Container, instance Instance) bool {
 	sandbox, _ := r.observed.sandbox()
 	return r.started(c, instance) && instance.SandboxID == sandbox.ID &&
 		(c.ReadinessProbe == nil || r.answer(ProbeReadiness, instance).Answer == Passing)
-}
-
-// unsure says whether an adopted instance may well be ready, though no probe has said so yet.
-func (r *Run) unsure(c podspec.Container, instance Instance) bool {
-	return instance.State == Running && (c.StartupProbe != nil && r.answer(ProbeStartup, instance).Answer == Unasked ||
-		c.ReadinessProbe != nil && r.started(c, instance) && r.answer(ProbeReadiness, instance).Answer == Unasked)
 }
 
 // probe keeps an instance's probes going. One that is on its way out is only asked whether it is ready.

@@ -80,9 +80,11 @@ func (p *planner) startContainer(c podspec.Container, sandbox Sandbox, possible 
 	newest, exists := p.observed.newest(c.Name)
 	switch {
 	case !exists:
+	case p.owesHook(newest) && newest.SandboxID == sandbox.ID:
+		upcoming = newest
 	case newest.alive() || p.busy(Key{Stop, newest.ID}):
 		return idle
-	case newest.State == Created && (newest.SandboxID != sandbox.ID || newest.Hash != c.Hash()):
+	case newest.State == Created && (newest.Spoilt || newest.SandboxID != sandbox.ID || newest.Hash != c.Hash()):
 		p.removeInstance(newest)
 		return awaitsStart
 	case newest.State == Created:

@@ -2,7 +2,6 @@ package worker
 
 import (
 	"maps"
-	"strings"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -53,6 +52,7 @@ type notes struct {
 	// cause and deadline are set once the instance is being stopped.
 	cause      Cause
 	deadline   time.Time
+	hookOwed   bool
 	hookFailed bool
 	mayHaveRun bool
 	// resources is set once they differ from those that it was created with.
@@ -129,7 +129,7 @@ func (r *Run) Observe(observed Observed) {
 		known = r.adopt(observed)
 	}
 	for i, instance := range observed.Instances {
-		if instance.State == Created && r.noted(instance.ID).mayHaveRun {
+		if instance.State == Created && !instance.Spoilt && r.noted(instance.ID).mayHaveRun {
 			observed.Instances[i] = instance.lost()
 			observed.Instances[i].Message = "The runtime was interrupted while it started the container, which may have run"
 		}
@@ -147,43 +147,6 @@ func (r *Run) Observe(observed Observed) {
 	}
 	maps.DeleteFunc(r.notes, func(id string, _ *notes) bool { return !observed.has(id) })
 	maps.DeleteFunc(r.tasks, func(key Key, t *task) bool { return !t.busy && t.aboutID && !observed.has(key.Target) })
-}
-
-// adopt takes over the opinions of the agent before this one, so that a Ready pod stays Ready,
-// and returns the instances that it knew.
-func (r *Run) adopt(observed Observed) []Instance {
-	r.adopted = len(observed.Sandboxes) > 0
-	for _, sandbox := range observed.Sandboxes {
-		if r.desired.Status.StartTime == nil && sandbox.CreatedAt.Before(r.startTime) {
-			r.startTime = sandbox.CreatedAt.Truncate(time.Second)
-		}
-	}
-	for _, instance := range observed.Instances {
-		if instance.State == Running {
-			r.note(instance.ID).answers = map[Verb]answer{ProbeStartup: {Answer: Unasked}, ProbeReadiness: {Answer: Unasked}}
-		}
-	}
-	for _, status := range podspec.Statuses(&r.desired.Status) {
-		_, id, _ := strings.Cut(status.ContainerID, "://")
-		n, running := r.notes[id]
-		if !running || status.State.Running == nil {
-			continue
-		}
-		n.resources = status.Resources
-		if status.Started != nil && *status.Started {
-			n.answers[ProbeStartup] = answer{Answer: Passing}
-		}
-		if status.Ready {
-			n.answers[ProbeReadiness] = answer{Answer: Passing}
-		}
-	}
-	reported := reportedInstances(r.desired)
-	for i := range reported {
-		if sandbox, ok := observed.sandbox(); ok && !reported[i].StartedAt.Before(sandbox.CreatedAt.Truncate(time.Second)) {
-			reported[i].SandboxID = sandbox.ID
-		}
-	}
-	return reported
 }
 
 func (r *Run) note(id string) *notes {
@@ -211,6 +174,9 @@ func (r *Run) Advance(now time.Time) {
 	}
 	if r.state == Terminating {
 		r.shortenGrace(r.askedGrace(), now)
+		if r.verdict != nil && r.verdict.Grace != nil {
+			r.shortenGrace(*r.verdict.Grace, now)
+		}
 	}
 	if r.done(Key{Verb: Release}, "") {
 		r.state = next(r.state, stopped)

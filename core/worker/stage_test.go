@@ -33,7 +33,7 @@ func newStage(spec string) *stage {
 
 // step begins what the plan lists, and returns the keys of what it wants called off.
 func (s *stage) step() (cancelled []Key) {
-	s.run.Observe(Observed{slices.Clone(s.runtime.Sandboxes), slices.Clone(s.runtime.Instances)})
+	s.run.Observe(Observed{slices.Clone(s.runtime.Sandboxes), slices.Clone(s.runtime.Instances), s.runtime.Verdict})
 	s.run.Advance(s.now)
 	plan := s.run.Plan(s.now)
 	for _, action := range plan.Actions {
@@ -72,7 +72,7 @@ func (s *stage) end(key Key, result Result) {
 	delete(s.inFlight, key)
 	s.run.Ended(key, result, s.now)
 	switch verb := key.Verb; {
-	case result.Failure != nil:
+	case result.Failure != nil, verb == Start && action.Instance.State == Running:
 	case verb == RunSandbox:
 		s.runtime.Sandboxes = append(s.runtime.Sandboxes, Sandbox{ID: fmt.Sprint("box", action.Sandbox.Attempt), Attempt: action.Sandbox.Attempt, Ready: true})
 	case verb == Start:

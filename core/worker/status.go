@@ -20,8 +20,7 @@ func (r *Run) Status(now time.Time) (v1.PodStatus, bool) {
 	status := v1.PodStatus{
 		ObservedGeneration: r.desired.Generation, QOSClass: podspec.QOS(r.pod), StartTime: new(metav1.NewTime(r.startTime)),
 	}
-	containers := podspec.Containers(r.pod)
-	if !r.certain(containers) {
+	if !r.certain() {
 		return status, false
 	}
 	if r.state >= Terminated && r.verdict != nil {
@@ -34,6 +33,7 @@ func (r *Run) Status(now time.Time) (v1.PodStatus, bool) {
 	for _, ip := range r.podIPs {
 		status.PodIP, status.PodIPs = r.podIPs[0], append(status.PodIPs, v1.PodIP{IP: ip})
 	}
+	containers := podspec.Containers(r.pod)
 	sandbox, hasSandbox := r.observed.sandbox()
 	passed := r.initProgress(containers, sandbox)
 	if r.appsExist() || r.state >= Terminating && !hasSandbox {
@@ -55,16 +55,12 @@ func (r *Run) Status(now time.Time) (v1.PodStatus, bool) {
 	return status, true
 }
 
-func (r *Run) certain(containers []podspec.Container) bool {
-	// The start time in a status is the proof of admission after a restart.
-	if r.state == Syncing && !r.done(Key{Verb: Admit}, "") || r.state == Terminating && !r.adopted && len(r.observed.Sandboxes) == 0 {
-		return false
+// certain is false of a pod that may not have been admitted: a start time in its status is the proof of that after a restart.
+func (r *Run) certain() bool {
+	if r.state == Syncing {
+		return r.done(Key{Verb: Admit}, "")
 	}
-	return r.state > Syncing || !slices.ContainsFunc(containers, func(c podspec.Container) bool {
-		instance, exists := r.observed.newest(c.Name)
-		sandbox, _ := r.observed.sandbox()
-		return exists && instance.SandboxID == sandbox.ID && r.noted(instance.ID).cause == "" && r.unsure(c, instance)
-	})
+	return r.state > Terminating || r.adopted || len(r.observed.Sandboxes) > 0
 }
 
 // initsEverPassed is initProgress without regard to sandboxes: a pod that was initialized stays so.

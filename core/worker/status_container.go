@@ -51,17 +51,14 @@ func (r *Run) containerStatus(c podspec.Container, due bool, now time.Time) v1.C
 	return status
 }
 
-// reportableLives leaves out an instance that has not got under way. It also hides the rerun of an init
-// container in a new sandbox where the API server forbids a success to be followed by anything.
+// reportableLives leaves out an instance that has not got under way.
 func (r *Run) reportableLives(c podspec.Container) []Instance {
 	lives := r.observed.lives(c.Name)
 	if len(lives) == 0 {
 		return nil
 	}
-	rerun := c.Role == podspec.Init && r.pod.Spec.RestartPolicy != v1.RestartPolicyAlways &&
-		len(lives) > 1 && lives[1].State == Exited && lives[1].ExitCode == 0 && lives[0].State != Exited
 	doomed := lives[0].alive() && r.noted(lives[0].ID).hookFailed
-	if rerun || doomed || lives[0].State == Created || r.starting(lives[0]) {
+	if doomed || lives[0].State == Created || r.starting(lives[0]) {
 		return lives[1:]
 	}
 	return lives

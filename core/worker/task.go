@@ -107,6 +107,9 @@ func (r *Run) succeeded(action Action, result Result, now time.Time) {
 			t.retryAt = time.Time{}
 		}
 	case Start:
+		if action.Instance.State == Running {
+			r.note(action.Instance.ID).hookOwed = false
+		}
 		if result.MayHaveRun {
 			r.note(action.Instance.ID).mayHaveRun = true
 		}

@@ -1,0 +1,134 @@
+package e2e
+
+import (
+	"testing"
+
+	"github.com/kernlet/kernlet/cmd/kernlet/e2e/harness"
+)
+
+// worker prints a pod, given its name, its restart policy, its script and more of its container. It has the test's folder at /d.
+const worker = `
+worker() {
+  cat <<YAML
+apiVersion: v1
+kind: Pod
+metadata: {name: $1, namespace: $NS}
+spec:
+  restartPolicy: $2
+  terminationGracePeriodSeconds: ${GRACE:-1}
+  volumes: [{name: d, hostPath: {path: $PWD}}]
+  containers:
+  - {name: c, image: $IMAGE, command: [sh, -c, '$3'], volumeMounts: [{name: d, mountPath: /d}], ${4:-}}
+YAML
+}
+`
+
+func TestAHookThatTheAgentsDeathCutShortRunsAgain(t *testing.T) {
+	harness.Alone(t).Expect(worker+`
+worker p Never 'sleep 600' 'lifecycle: {postStart: {exec: {command: [sh, -c, "echo >>/d/begun; until test -e /d/go; do sleep 0.1; done"]}}}' | apply
+eventually test -e begun
+lab agent kill
+lab agent start
+eventually eval '(($(wc -l <begun) == 2))'
+field p '{.status.phase}{"\n"}'
+touch go
+ready p
+lab agent kill
+lab agent start
+eventually eval 'kernlet explain $NS/p | grep -q "running and ready"'
+wc -l <begun
+`, "Pending\n2")
+}
+
+func TestAStaticPodKeepsItsFailureThresholdAcrossARestart(t *testing.T) {
+	harness.Alone(t).Expect(worker+`
+worker p Always 'sleep 600' 'readinessProbe: {exec: {command: [sh, -c, "! rm /d/blip"]}, periodSeconds: 2, timeoutSeconds: 5, failureThreshold: 2}' >p.yaml
+mv p.yaml "$MANIFESTS/"
+ready p-node1
+readiness() { field p-node1 '{.status.conditions[?(@.type=="Ready")]}'; }
+before=$(readiness)
+lab agent kill
+touch blip
+lab agent start
+eventually test ! -e blip
+sleep 3
+[[ $(readiness) == "$before" ]] && echo steady
+`, "steady")
+}
+
+func TestAnEvictionOutlastsTheAgent(t *testing.T) {
+	harness.Alone(t).Expect(worker+`
+worker p Always 'echo >>/d/runs; trap "touch /d/told" TERM; dd if=/dev/zero of=/big bs=1M count=5; until test -e /d/go; do sleep 0.1; done' \
+  'resources: {limits: {ephemeral-storage: 1Mi}}' | apply
+agent=$(lab agent pid)
+deadline=$((SECONDS + 90))
+until [[ -e told ]] || ((SECONDS > deadline)); do sleep 0.02; done
+kill -KILL "$agent"
+touch go
+eventually test ! -e "/proc/$agent"
+lab agent start
+finished p Failed
+field p '{.status.reason}{"\n"}'
+wc -l <runs
+`, "Evicted\n1")
+}
+
+// A stand-in for runc holds the container's creation until the agent is dead.
+func TestAJobSurvivesTheAgentsDeathDuringItsStart(t *testing.T) {
+	harness.Alone(t).Expect(worker+`
+runc=$(command -v runc)
+cp "$runc" real-runc
+cat >slow-runc <<SH
+#!/bin/bash
+if [[ " \$* " == *" create "* && ! -e $PWD/held ]] && grep -q held-job "/run/containerd/io.containerd.runtime.v2.task/k8s.io/\${@: -1}/config.json"; then
+  touch $PWD/held
+  until [[ -e $PWD/go ]]; do sleep 0.05; done
+fi
+exec $PWD/real-runc "\$@"
+SH
+chmod +x slow-runc
+mount --bind slow-runc "$runc"
+trap 'umount -l "$runc"' EXIT
+worker p Never 'echo held-job >>/d/runs' | apply
+eventually test -e held
+lab agent kill
+sleep 1
+touch go
+lab agent start
+finished p
+field p '{.status.containerStatuses[0].restartCount}{"\n"}'
+cat runs
+k delete pod p --timeout=30s >/dev/null
+`, "0\nheld-job")
+}
+
+func TestASandboxThatHasLostItsNetworkIsReplaced(t *testing.T) {
+	harness.Alone(t).Expect(worker+`
+worker p Always 'sleep 600' | apply
+ready p
+ip=$(field p '{.status.podIP}')
+lab agent kill
+for ns in /run/netns/*; do
+  if nsenter --net="$ns" ip -o addr | grep -qF " $ip/"; then umount -l "$ns" && rm "$ns"; fi
+done
+lab agent start
+await p '{.status.containerStatuses[0].restartCount}' 1
+ready p
+k exec p -- ip -o addr | grep -cF " $(field p '{.status.podIP}')/"
+`, "1")
+}
+
+func TestAnInitContainerThatFailsInANewSandboxIsReported(t *testing.T) {
+	harness.Shared(t).Expect(worker+`
+{
+  worker p OnFailure 'sleep 600'
+  echo "  initContainers: [{name: i, image: $IMAGE, command: [mkdir, /d/once], volumeMounts: [{name: d, mountPath: /d}]}]"
+} | apply
+ready p
+ctr tasks kill -s KILL "$(ctr containers ls -q "labels.\"io.kubernetes.pod.namespace\"==$NS,labels.\"io.cri-containerd.kind\"==sandbox")"
+await p '{.status.initContainerStatuses[0].state.waiting.reason}' CrashLoopBackOff
+rmdir once
+ready p
+field p '{.status.initContainerStatuses[0].state.terminated.reason} {.status.containerStatuses[0].restartCount}'
+`, "Completed 1")
+}

@@ -1,0 +1,78 @@
+package worker
+
+import (
+	"testing"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+)
+
+func (s *stage) restartAgent() {
+	s.run, s.inFlight = NewRun(s.run.desired, s.run.limits, s.now), map[Key]Action{}
+}
+
+func TestAdoptionBelievesMarksOrStatus(t *testing.T) {
+	reported := v1.ContainerStatus{
+		Name: "a", ContainerID: "fake://a0", Started: new(true), Ready: true, State: v1.ContainerState{Running: &v1.ContainerStateRunning{}},
+	}
+	for _, tc := range []struct {
+		marks         Marks
+		statuses      []v1.ContainerStatus
+		want, actions string
+	}{
+		{Marks{}, nil, "Running, a/0 running", "[startup probe a0]"},
+		{Marks{Started: true}, nil, "Running, a/0 running", "[readiness probe a0]"},
+		{Marks{Started: true, Ready: true}, nil, "Running, a/0 ready", "[readiness probe a0]"},
+		{Marks{HookOwed: true}, nil, "Pending, a/0 ContainerCreating", "[start container a]"},
+		{Marks{HookOwed: true}, []v1.ContainerStatus{reported}, "Running, a/0 ready", "[readiness probe a0]"},
+	} {
+		s := newStage(`{containers: [{name: a, startupProbe: {}, readinessProbe: {}, lifecycle: {postStart: {}}}]}`)
+		s.settle()
+		s.runtime.Instances[0].Marks, s.run.desired.Status.ContainerStatuses = tc.marks, tc.statuses
+		s.restartAgent()
+		expect(t, s.settle(Start), tc.actions)
+		expect(t, s.status(), tc.want)
+	}
+}
+
+func TestAnOwedHookRunsOnceAndHoldsUpNoDeletion(t *testing.T) {
+	owing := func() *stage {
+		s := newStage(`{containers: [{name: a, lifecycle: {postStart: {}}}, {name: b}]}`)
+		s.settle()
+		s.runtime.Instances = s.runtime.Instances[:1]
+		s.runtime.Instances[0].Marks.HookOwed = true
+		s.restartAgent()
+		expect(t, s.settle(Start), "[start container a]")
+		expect(t, s.inFlight[Key{Start, "a"}].Instance.ID, "a0")
+		return s
+	}
+	s := owing()
+	expect(t, s.settle(), "[]")
+	expect(t, s.status(), "Running, a/0 ready, b/0 ready")
+
+	s = owing()
+	s.edit(deleteWithin(5))
+	expect(t, s.settle(Start, Stop), "[stop container a0]")
+}
+
+func TestAnEvictionOutlastsTheAgent(t *testing.T) {
+	s := newStage(`{containers: [{name: a}, {name: b}]}`)
+	s.settle()
+	s.exit("a0", 0)
+	s.runtime.Verdict = &Verdict{Reason: "Preempting", Grace: new(3 * time.Second)}
+	s.restartAgent()
+	expect(t, s.settle(Stop), "[stop container b0]")
+	expect(t, s.inFlight[Key{Stop, "b0"}].Deadline, s.now.Add(3*time.Second))
+	s.settle()
+	expect(t, s.status(), "Failed Preempting, a/0 exit 0, b/0 exit 0")
+}
+
+func TestASpoiltStartIsMadeAgainWithoutARestart(t *testing.T) {
+	s := newStage(`{restartPolicy: Never, containers: [{name: a}]}`)
+	s.settle()
+	s.runtime.Instances[0].State, s.runtime.Instances[0].Spoilt = Created, true
+	s.restartAgent()
+	expect(t, s.settle(RemoveInstance), "[remove container a0]")
+	s.settle()
+	expect(t, s.status(), "Running, a/0 ready")
+}
