@@ -8,7 +8,6 @@ import (
 	"runtime/debug"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/hashicorp/go-hclog"
 	"google.golang.org/grpc/codes"
@@ -81,8 +80,6 @@ func (s *baseServer) Start(_ context.Context, request *pluginv1.StartRequest) (*
 	}
 	adopt()
 	s.started.Store(&optional)
-	// Starting makes more garbage than an idle plugin will for hours, and the runtime would hold on to that memory.
-	time.AfterFunc(time.Second, debug.FreeOSMemory)
 	return &pluginv1.StartResponse{}, nil
 }
 

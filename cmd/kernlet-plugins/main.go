@@ -3,11 +3,13 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"slices"
 	"strings"
 
+	"github.com/kernlet/kernlet/cmd/internal/heap"
 	devicebridge "github.com/kernlet/kernlet/plugins/device/kubeletplugin"
 	"github.com/kernlet/kernlet/plugins/dns/resolvconf"
 	"github.com/kernlet/kernlet/plugins/dns/windows"
@@ -44,6 +46,7 @@ func run(args []string) error {
 	kind, name := args[0], args[1]
 	for _, plugin := range bundled() {
 		if plugin.Kind == kind && plugin.Name == name {
+			go heap.TrimWhenQuiet(context.Background())
 			sdk.Serve(plugin)
 			return nil
 		}

@@ -13,7 +13,7 @@ func TestImportsPointOneWay(t *testing.T) {
 	rules := []struct{ from, to, why string }{
 		{`^(core/|cmd/kernlet$)`, `^plugins/`, "the core links no plugin code"},
 		{`^core/`, `^sdk`, "the core meets plugins only through proto"},
-		{`^(sdk|proto|plugins|cmd/kernlet-plugins)`, `^(core/|k8s.io/client-go)`, "a plugin uses only what a vendor can, and stays light"},
+		{`^(sdk|proto|plugins|cmd/kernlet-plugins|cmd/internal)`, `^(core/|k8s.io/client-go)`, "a plugin uses only what a vendor can, and stays light"},
 		{`^(sdk|proto)`, `^plugins/`, "the SDK knows no plugin"},
 		{`^proto`, `^sdk`, "the protocols depend on nothing of ours"},
 		{`^core/`, `^k8s.io/mount-utils`, "the core mounts nothing"},

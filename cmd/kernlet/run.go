@@ -3,10 +3,12 @@ package main
 import (
 	"context"
 	"os"
+	"runtime"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/spf13/cobra"
 
+	"github.com/kernlet/kernlet/cmd/internal/heap"
 	"github.com/kernlet/kernlet/cmd/kernlet/kubelet"
 	"github.com/kernlet/kernlet/core/agent"
 	"github.com/kernlet/kernlet/core/config"
@@ -52,6 +54,11 @@ func serve(ctx context.Context, load loader) error {
 	}
 	reloads := make(chan *config.Config)
 	go reloadOn(ctx, hangups, load, reloads, log)
+	if !c.Server.Profiling {
+		// Nobody could read the samples, and their table takes memory.
+		runtime.MemProfileRate = 0
+	}
+	go heap.TrimWhenQuiet(ctx)
 	return agent.Run(ctx, agent.Options{Config: c, Reloads: reloads, Configz: kubelet.Configz(c), Version: kubeletVersion(), Log: log})
 }
 

@@ -94,6 +94,12 @@ func (l *ledger) entry(ref Ref) *volumeEntry {
 	return pod.volumes[key]
 }
 
+func (l *ledger) empty() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return len(l.pods) == 0
+}
+
 // report queues a message for the core. The caller holds the lock, which keeps reports in order.
 func (l *ledger) report(message *volumev1.SessionResponse) {
 	if l.session != nil {

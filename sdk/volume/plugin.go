@@ -2,6 +2,8 @@ package volume
 
 import (
 	"context"
+	"os"
+	"path/filepath"
 
 	"google.golang.org/grpc"
 
@@ -27,6 +29,8 @@ type populator struct {
 	sdk.Optional
 	driver Driver
 	server *server
+	// awakeFile keeps a Sleeper from starting dormant while it may hold volumes.
+	awakeFile string
 }
 
 func (p *populator) Provides() []string { return p.driver.Describe().Types }
@@ -35,8 +39,21 @@ func (p *populator) Start(ctx context.Context, env sdk.Env) (err error) {
 	if err := p.Optional.Start(ctx, env); err != nil {
 		return err
 	}
+	if _, sleeps := p.driver.(sdk.Sleeper); sleeps {
+		p.awakeFile = filepath.Join(env.StateDir, "awake")
+		if err := os.WriteFile(p.awakeFile, nil, 0o600); err != nil {
+			return err
+		}
+	}
 	p.server, err = newServer(p.driver, env.Node.RootDir)
 	return err
+}
+
+func (p *populator) Close() error {
+	if err := p.Optional.Close(); err != nil || p.awakeFile == "" || !p.server.ledger.empty() {
+		return err
+	}
+	return os.Remove(p.awakeFile)
 }
 
 type service struct {

@@ -63,22 +63,9 @@ func (*bridge) Dormancy(node sdk.Node) sdk.Dormancy {
 	return sdk.Dormancy{SocketDirs: []string{registry.Dir(node.RootDir)}, RegistrationType: registerapi.CSIPlugin}
 }
 
-// awakeFile keeps the plugin from starting dormant while it may hold volumes, even with all drivers away.
-func (b *bridge) awakeFile() string { return filepath.Join(b.env.StateDir, "awake") }
-
 func (b *bridge) Start(_ context.Context, env sdk.Env) error {
 	b.env = env
-	if err := os.MkdirAll(filepath.Join(env.Node.RootDir, "plugins"), dirMode); err != nil {
-		return err
-	}
-	return os.WriteFile(b.awakeFile(), nil, 0o600)
-}
-
-func (b *bridge) Close() error {
-	if held, err := fs.Glob(os.DirFS(b.env.Node.RootDir), "pods/*/volumes/kubernetes.io~csi/*"); err != nil || len(held) > 0 {
-		return err
-	}
-	return os.Remove(b.awakeFile())
+	return os.MkdirAll(filepath.Join(env.Node.RootDir, "plugins"), dirMode)
 }
 
 // Recover rebuilds the reference counts before any volume can be unstaged.

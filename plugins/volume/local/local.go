@@ -21,6 +21,9 @@ type Driver struct{}
 // Describe implements volume.Driver.
 func (Driver) Describe() volume.Description { return volume.Description{Types: types()} }
 
+// Dormancy spares a node the process until one of its pods has such a volume.
+func (Driver) Dormancy(sdk.Node) sdk.Dormancy { return sdk.Dormancy{} }
+
 // SetUp implements volume.Driver.
 func (Driver) SetUp(ctx context.Context, v *volume.Volume) (volume.Mount, error) {
 	if v.Spec.GetClaim().GetBlock() && v.Type != "local" {
