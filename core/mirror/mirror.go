@@ -55,6 +55,8 @@ type Keeper struct {
 // pair is what should be and what is, for one name.
 type pair struct {
 	static, mirror *v1.Pod
+	// reported is the newest status of the run.
+	reported *v1.PodStatus
 	// spent says that any mirror there is shows a run that has ended, even if the next has the same UID.
 	spent bool
 	// dead is the last mirror that was deleted, whose last events may still be on their way.
@@ -84,8 +86,22 @@ func (k *Keeper) Len() int {
 // Begin takes a static pod whose run has begun.
 func (k *Keeper) Begin(pod *v1.Pod) { k.change(pod, func(p *pair) { p.static = pod }) }
 
+// Report takes the newest status of a static pod whose run has begun.
+func (k *Keeper) Report(pod *v1.Pod, status v1.PodStatus) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	name := podspec.FullName(pod)
+	if p := k.names[name]; p != nil {
+		if p.reported = &status; p.mirror != nil && outlived(p.mirror, p.reported) {
+			k.tend(name)
+		}
+	}
+}
+
 // Forget takes a static pod whose run is over.
-func (k *Keeper) Forget(pod *v1.Pod) { k.change(pod, func(p *pair) { p.static, p.spent = nil, true }) }
+func (k *Keeper) Forget(pod *v1.Pod) {
+	k.change(pod, func(p *pair) { p.static, p.reported, p.spent = nil, nil, true })
+}
 
 // Observe takes a mirror from the API server's watch.
 func (k *Keeper) Observe(mirror *v1.Pod, deleted bool) {
@@ -182,7 +198,8 @@ func (k *Keeper) nextCall(name string, p *pair) func() error {
 	case mirror == nil:
 		return func() error { return k.create(p, static) }
 	case static == nil && !k.read:
-	case static == nil || p.spent || mirror.DeletionTimestamp != nil || mirror.Annotations[v1.MirrorPodAnnotationKey] != string(static.UID):
+	case static == nil || p.spent || mirror.DeletionTimestamp != nil || mirror.Annotations[v1.MirrorPodAnnotationKey] != string(static.UID),
+		outlived(mirror, p.reported):
 		return func() error { return k.remove(p, mirror) }
 	default:
 		k.options.Mirrored(static.UID, mirror)

@@ -7,7 +7,7 @@ import (
 	"github.com/kernlet/kernlet/core/worker"
 )
 
-// Reporter tells the keeper, besides the status manager, when a static pod's run begins and ends.
+// Reporter tells the keeper, besides the status manager, of each run of a static pod.
 type Reporter struct {
 	worker.Reporter
 	Keeper *Keeper
@@ -17,6 +17,13 @@ type Reporter struct {
 func (r Reporter) Begin(pod *v1.Pod) {
 	if r.Reporter.Begin(pod); podspec.IsStatic(pod) {
 		r.Keeper.Begin(pod)
+	}
+}
+
+// Report implements worker.Reporter.
+func (r Reporter) Report(pod *v1.Pod, status v1.PodStatus, finished bool) {
+	if r.Reporter.Report(pod, status, finished); podspec.IsStatic(pod) {
+		r.Keeper.Report(pod, status)
 	}
 }
 
