@@ -11,6 +11,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/kernlet/kernlet/core/admit"
 	"github.com/kernlet/kernlet/core/cgroup"
@@ -33,7 +34,8 @@ type agent struct {
 	// Each life has its own, since how far the last got with dying is up to the scheduler.
 	luck
 	dead   bool
-	died   time.Time
+	death  <-chan struct{}
+	self   party
 	cancel context.CancelFunc
 	// edits says that the manifest folder has changed.
 	edits chan struct{}
@@ -42,14 +44,17 @@ type agent struct {
 	statuses *status.Manager
 	mirrors  *mirror.Keeper
 	runners  *runner.Node
+	metrics  *prometheus.Registry
 }
 
 // kill is kill -9: nothing that the agent asks for from now on happens. The lock is held.
 func (a *agent) kill() {
 	a.trace("the agent is killed")
-	a.dead, a.died = true, time.Now()
+	a.dead = true
 	a.cancel()
 }
+
+func anonymous(context.Context, *v1.Pod, string) []*runtimeapi.AuthConfig { return nil }
 
 type machine struct{}
 
@@ -72,7 +77,8 @@ func (w *world) newAgent(ctx context.Context) (*agent, context.Context) {
 	defer w.mu.Unlock()
 	a := &agent{world: w, luck: newLuck(w.dice("life").Uint64()), edits: make(chan struct{}, 1)}
 	ctx, a.cancel = context.WithCancel(ctx)
-	log, metrics, node := hclog.NewNullLogger(), prometheus.NewRegistry(), machine{}.Node()
+	a.death, a.metrics = ctx.Done(), prometheus.NewRegistry()
+	log, node := hclog.NewNullLogger(), machine{}.Node()
 	fake := runtime{agent: a}
 	cgroups, _ := cgroup.NewTree(cgroup.Options{})
 	a.runners = &runner.Node{
@@ -81,10 +87,10 @@ func (w *world) newAgent(ctx context.Context) (*agent, context.Context) {
 			Ledger: admit.NewLedger(func() v1.ResourceList { return node.Status.Allocatable }, nil), Rules: admit.Rules{OS: "linux"},
 			Node: func(context.Context, *v1.Pod, bool) (*v1.Node, error) { return node, nil },
 		},
-		Images:  images.New(images.Options{Store: fake, Events: machine{}, MaxParallel: 1}),
-		Prober:  probe.Prober{Runtime: fake, Events: machine{}, Metrics: probe.NewMetrics(metrics)},
+		Images:  images.New(images.Options{Store: fake, Events: machine{}, MaxParallel: 1, Credentials: anonymous}),
+		Prober:  probe.Prober{Runtime: fake, Events: machine{}, Metrics: probe.NewMetrics(a.metrics)},
 		Machine: machine{}, Cluster: cluster{a}, DNS: plugins{a}, Volumes: plugins{a}, Claims: plugins{a}, Devices: plugins{a},
-		Events: machine{}, Metrics: runner.NewMetrics(metrics), Log: log,
+		Events: machine{}, Metrics: runner.NewMetrics(a.metrics), Log: log,
 	}
 	a.statuses = status.New(ctx, status.Options{API: cluster{a}, HostIPs: func() []string { return machine{}.HostIPs(ctx) }, Log: log})
 	a.mirrors = mirror.New(ctx, mirror.Options{API: cluster{a}, Node: func() *v1.Node { return node }, Mirrored: a.statuses.Observe, Log: log})
@@ -95,6 +101,22 @@ func (w *world) newAgent(ctx context.Context) (*agent, context.Context) {
 	return a, ctx
 }
 
+// tables counts the entries that pods have in the agent.
+func (a *agent) tables() int {
+	entries := a.pool.Size() + a.statuses.Len() + a.mirrors.Len() + a.runners.Gate.Len()
+	families, _ := a.metrics.Gather()
+	for _, family := range families {
+		for _, series := range family.GetMetric() {
+			for _, label := range series.GetLabel() {
+				if label.GetName() == "pod" {
+					entries++
+				}
+			}
+		}
+	}
+	return entries
+}
+
 // supervise starts an agent again whenever the last has died, as a service manager would.
 func (w *world) supervise(ctx context.Context) {
 	for ctx.Err() == nil {
@@ -103,8 +125,10 @@ func (w *world) supervise(ctx context.Context) {
 		w.agent = a
 		down := upTo(w.dice("downtime"), 3*time.Second)
 		w.mu.Unlock()
+		back := make(chan struct{})
+		context.AfterFunc(life, func() { time.AfterFunc(down, func() { close(back) }) })
 		a.run(life)
-		time.Sleep(time.Until(a.died.Add(time.Second/4 + down)))
+		<-back
 	}
 }
 
@@ -113,7 +137,7 @@ func (a *agent) run(ctx context.Context) {
 	watcher := cri.NewWatcher(a.runners.Runtime, pool, hclog.NewNullLogger())
 	_ = a.runners.Runtime.Greet(ctx)
 	for ctx.Err() == nil && watcher.List(ctx) != nil {
-		time.Sleep(200 * time.Millisecond)
+		_ = a.wait(ctx, 200*time.Millisecond)
 	}
 	remnants, _ := a.dirs().Remnants()
 	for _, remnant := range remnants {

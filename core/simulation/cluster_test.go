@@ -9,9 +9,10 @@ import (
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
-	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/kernlet/kernlet/core/env"
+	"github.com/kernlet/kernlet/core/podspec"
 	"github.com/kernlet/kernlet/core/source"
 )
 
@@ -45,7 +46,7 @@ func (w *world) breakWatch() {
 type cluster struct{ *agent }
 
 func (c cluster) onPod(ctx context.Context, verb, name string, effect func(stored *v1.Pod) error) error {
-	return c.call(ctx, &c.apiBack, verb+" "+name, func() error {
+	return c.call(ctx, &c.apiHost, verb+" "+name, func() error {
 		if stored := c.stored[name]; stored != nil {
 			return effect(stored)
 		}
@@ -70,6 +71,14 @@ func (c cluster) UpdateStatus(ctx context.Context, pod *v1.Pod) (*v1.Pod, error)
 		if stored.UID != pod.UID || stored.ResourceVersion != pod.ResourceVersion {
 			return conflict(pod.Name)
 		}
+		name := revived(stored, updated)
+		if c.refused[pod.UID] = name != ""; name != "" {
+			// A mirror may show an earlier run, until it has been replaced.
+			c.require(podspec.IsMirror(pod), "the API server refuses the status of %s, in which %s is no longer terminated", pod.UID, name)
+			return apierrors.NewInvalid(v1.SchemeGroupVersion.WithKind("Pod").GroupKind(), pod.Name, field.ErrorList{
+				field.Forbidden(field.NewPath("status"), "a terminated container may not start again"),
+			})
+		}
 		c.checkStatus(stored, updated)
 		c.store(updated, false)
 		return nil
@@ -93,7 +102,7 @@ func (c cluster) Delete(ctx context.Context, pod *v1.Pod) error {
 
 func (c cluster) Create(ctx context.Context, pod *v1.Pod) (*v1.Pod, error) {
 	pod = pod.DeepCopy()
-	return pod, c.call(ctx, &c.apiBack, "mirror "+pod.Name, func() error {
+	return pod, c.call(ctx, &c.apiHost, "mirror "+pod.Name, func() error {
 		if c.stored[pod.Name] != nil {
 			return apierrors.NewAlreadyExists(v1.Resource("pods"), pod.Name)
 		}
@@ -105,13 +114,22 @@ func (c cluster) Create(ctx context.Context, pod *v1.Pod) (*v1.Pod, error) {
 
 // follow stands in for list and watch. Events come late, and a broken watch loses those in between.
 func (c cluster) follow(ctx context.Context, api *source.API) {
-	for ctx.Err() == nil {
+	const firstRetry = 300 * time.Millisecond
+	for retry := firstRetry; ctx.Err() == nil; {
 		var pods []*v1.Pod
 		changes := make(chan change, 32)
-		if c.call(ctx, &c.apiBack, "list pods", func() error { pods, c.watch = sorted(c.stored), changes; return nil }) != nil {
-			time.Sleep(300 * time.Millisecond)
+		list := func() error {
+			if !c.dead {
+				pods, c.watch = sorted(c.stored), changes
+			}
+			return nil
+		}
+		if c.call(ctx, &c.apiHost, "list pods", list) != nil {
+			_ = c.wait(ctx, retry)
+			retry = min(2*retry, 5*time.Second)
 			continue
 		}
+		retry = firstRetry
 		api.Reset(pods)
 		for open := true; open; {
 			var next change
@@ -120,7 +138,7 @@ func (c cluster) follow(ctx context.Context, api *source.API) {
 			case <-ctx.Done():
 				return
 			}
-			if open = open && c.call(ctx, &c.apiBack, "watch", func() error { return nil }) == nil; open {
+			if open = open && c.call(ctx, &c.apiHost, "watch", func() error { return nil }) == nil; open {
 				api.Change(next.pod, next.deleted)
 			}
 		}
@@ -135,40 +153,3 @@ func (cluster) Data(context.Context, env.Object) (map[string]string, bool, error
 func (cluster) Await(context.Context, env.MissingError)                          {}
 func (cluster) ServiceVariables(context.Context, *v1.Pod) (env.Variables, error) { return nil, nil }
 func (cluster) RuntimeHandler(context.Context, string) (string, error)           { return "", nil }
-
-// plugins stands in for every kind.
-type plugins struct{ *agent }
-
-func (p plugins) ForPod(ctx context.Context, pod *v1.Pod) (*runtimeapi.DNSConfig, error) {
-	return &runtimeapi.DNSConfig{}, p.call(ctx, nil, "dns "+string(pod.UID), func() error { return nil })
-}
-
-func (p plugins) SetUp(ctx context.Context, pod *v1.Pod, _ func(string)) error {
-	return p.call(ctx, nil, "set up "+string(pod.UID), func() error { p.volumes[pod.UID] = true; return nil })
-}
-
-func (p plugins) TearDown(ctx context.Context, uid types.UID) error {
-	return p.call(ctx, nil, "tear down "+string(uid), func() error { p.checkRelease("volumes", uid); delete(p.volumes, uid); return nil })
-}
-
-func (p plugins) Prepare(ctx context.Context, pod *v1.Pod) error {
-	return p.call(ctx, nil, "prepare "+string(pod.UID), func() error { p.claims[pod.UID] = true; return nil })
-}
-
-func (p plugins) Unprepare(ctx context.Context, uid types.UID) error {
-	return p.call(ctx, nil, "unprepare "+string(uid), func() error { p.checkRelease("claims", uid); delete(p.claims, uid); return nil })
-}
-
-func (plugins) Mounts(context.Context, *v1.Pod, *v1.Container, map[string]string) ([]*runtimeapi.Mount, []*runtimeapi.Device, error) {
-	return nil, nil, nil
-}
-
-func (plugins) Apply(context.Context, *v1.Pod, *v1.Container, *runtimeapi.ContainerConfig) error {
-	return nil
-}
-func (plugins) Groups(types.UID) []int64                          { return nil }
-func (plugins) Path(types.UID, string) (string, error)            { return "", nil }
-func (plugins) CDIDevices(*v1.Pod, *v1.Container) []string        { return nil }
-func (plugins) Health(*v1.Pod, *v1.Container) []v1.ResourceStatus { return nil }
-func (plugins) Admit(context.Context, *v1.Pod) error              { return nil }
-func (plugins) Release(types.UID) error                           { return nil }

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kernlet/kernlet/core/podspec"
+	"github.com/kernlet/kernlet/core/worker"
 )
 
 // All of these are called with the world's lock held.
@@ -51,12 +52,12 @@ func (w *world) checkStart(c *container) {
 	}
 	w.require(w.volumes[uid], "%s starts without its volumes", c.id)
 	w.require(!w.done[uid], "%s starts after its pod was reported as ended", c.id)
-	key := string(uid) + " " + c.name()
-	w.runs[key]++
-	if pod := w.wanted(uid); pod != nil && !podspec.IsStatic(pod) {
+	w.runs[c.key()]++
+	// A manifest that is put back begins a new run under the old UID.
+	if pod := w.wanted(uid); pod != nil && (!podspec.IsStatic(pod) || !w.ended[uid]) {
 		w.require(len(pod.Spec.ResourceClaims) == 0 || w.claims[uid], "%s starts without its claims", c.id)
-		once := pod.Spec.RestartPolicy == v1.RestartPolicyNever && c.name() != "side" && !w.edited[uid]
-		w.require(!once || w.runs[key] == 1, "%s runs a second time under restartPolicy Never", c.id)
+		once := pod.Spec.RestartPolicy == v1.RestartPolicyNever && c.name() != "side" && (!w.edited[uid] || c.name() != "app0")
+		w.require(!once || w.runs[c.key()] == 1, "%s runs a second time under restartPolicy Never", c.id)
 	}
 }
 
@@ -99,6 +100,21 @@ func (w *world) checkDelete(pod *v1.Pod) {
 	}
 }
 
+// checkStatic holds once only the API server has been away for a while.
+func (w *world) checkStatic() {
+	for _, c := range w.containers {
+		if uid := c.sandbox.uid(); c.sandbox.config.GetAnnotations()[podspec.SourceAnnotation] == string(podspec.File) {
+			w.require(c.state != running || w.wanted(uid) != nil, "%s is not stopped without the API server", c.id)
+		}
+	}
+	for _, pod := range w.static {
+		serves := !slices.ContainsFunc(podspec.Containers(pod), func(c podspec.Container) bool {
+			return c.Command[0] == "fail" || c.Role == podspec.App && c.Command[0] == "work"
+		})
+		w.require(!serves || pod.Spec.RestartPolicy != v1.RestartPolicyAlways || !w.appsDown(pod.UID), "%s does not run without the API server", pod.UID)
+	}
+}
+
 // checkConverged holds once there have been no faults for a while.
 func (w *world) checkConverged() {
 	for name, static := range w.static {
@@ -111,13 +127,14 @@ func (w *world) checkConverged() {
 			w.require(w.static[name] != nil, "the mirror %s is left over", name)
 			uid = types.UID(pod.Annotations[v1.MirrorPodAnnotationKey])
 		}
+		w.require(!w.refused[pod.UID], "the API server goes on refusing the status of %s", uid)
 		w.require(pod.DeletionTimestamp == nil, "%s is never deleted", uid)
 		does := func(command string) bool {
 			return slices.ContainsFunc(podspec.Containers(pod), func(c podspec.Container) bool { return c.Role != podspec.Sidecar && c.Command[0] == command })
 		}
 		switch policy, serves := pod.Spec.RestartPolicy, pod.Spec.Containers[0].Command[0] != "work"; {
 		case podspec.IsTerminal(pod.Status.Phase):
-			w.require(policy != v1.RestartPolicyAlways, "%s has ended although it restarts always", uid)
+			w.require(policy != v1.RestartPolicyAlways || pod.Status.Reason == worker.ReasonEvicted, "%s has ended although it restarts always", uid)
 		case does("fail") && policy != v1.RestartPolicyNever:
 		case !serves || does("fail"):
 			w.require(policy == v1.RestartPolicyAlways, "the job %s never ends", uid)

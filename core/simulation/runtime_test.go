@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"slices"
 	"strings"
 	"time"
 
@@ -17,86 +16,6 @@ import (
 	"github.com/kernlet/kernlet/core/cri"
 )
 
-const (
-	created = runtimeapi.ContainerState_CONTAINER_CREATED
-	running = runtimeapi.ContainerState_CONTAINER_RUNNING
-	exited  = runtimeapi.ContainerState_CONTAINER_EXITED
-)
-
-type event = *runtimeapi.ContainerEventResponse
-
-type sandbox struct {
-	id     string
-	config *runtimeapi.PodSandboxConfig
-	ready  bool
-	made   time.Time
-}
-
-func (s *sandbox) uid() types.UID { return types.UID(s.config.GetMetadata().GetUid()) }
-
-func (s *sandbox) state() runtimeapi.PodSandboxState {
-	if s.ready {
-		return runtimeapi.PodSandboxState_SANDBOX_READY
-	}
-	return runtimeapi.PodSandboxState_SANDBOX_NOTREADY
-}
-
-// container behaves as its command says: serve runs until it is told to stop, deaf until it is killed,
-// and work and fail exit by themselves.
-type container struct {
-	id                string
-	sandbox           *sandbox
-	config            *runtimeapi.ContainerConfig
-	state             runtimeapi.ContainerState
-	started, finished time.Time
-	code              int32
-	sick              bool
-	over              chan struct{}
-}
-
-func (c *container) name() string { return c.config.GetMetadata().GetName() }
-
-func sorted[T any](byID map[string]T) []T {
-	var values []T
-	for _, id := range slices.Sorted(maps.Keys(byID)) {
-		values = append(values, byID[id])
-	}
-	return values
-}
-
-func (w *world) runningIn(uid types.UID) []*container {
-	return slices.DeleteFunc(sorted(w.of(uid).containers), func(c *container) bool { return c.state != running })
-}
-
-func (w *world) emit(s *sandbox, id string, kind runtimeapi.ContainerEventType) {
-	if w.faulty && w.dice("event "+id).IntN(10) == 0 {
-		return
-	}
-	select {
-	case w.stream <- &runtimeapi.ContainerEventResponse{ContainerId: id, ContainerEventType: kind, PodSandboxStatus: &runtimeapi.PodSandboxStatus{
-		Id: s.id, Labels: s.config.GetLabels(), Annotations: s.config.GetAnnotations(),
-	}}:
-	default:
-	}
-}
-
-func (w *world) exit(c *container, code int32) {
-	if c.state == running {
-		c.state, c.code, c.finished = exited, code, time.Now()
-		close(c.over)
-		w.trace("%s exits with %d", c.id, code)
-		w.emit(c.sandbox, c.id, runtimeapi.ContainerEventType_CONTAINER_STOPPED_EVENT)
-	}
-}
-
-func (w *world) exitAfter(c *container, delay time.Duration, code int32) {
-	time.AfterFunc(delay, func() {
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		w.exit(c, code)
-	})
-}
-
 // runtime is one agent's connection. A call that the core does not make would panic.
 type runtime struct {
 	runtimeapi.RuntimeServiceClient
@@ -107,7 +26,7 @@ type runtime struct {
 var errNotFound = status.Error(codes.NotFound, "not found")
 
 func (r runtime) do(ctx context.Context, name string, effect func() error) error {
-	return r.call(ctx, &r.runtimeBack, name, effect)
+	return r.call(ctx, &r.runtimeHost, name, effect)
 }
 
 func (r runtime) Version(context.Context, *runtimeapi.VersionRequest, ...grpc.CallOption) (*runtimeapi.VersionResponse, error) {
@@ -119,8 +38,18 @@ func (r runtime) Status(context.Context, *runtimeapi.StatusRequest, ...grpc.Call
 }
 
 func (r runtime) ImageStatus(ctx context.Context, q *runtimeapi.ImageStatusRequest, _ ...grpc.CallOption) (*runtimeapi.ImageStatusResponse, error) {
+	reply, image := &runtimeapi.ImageStatusResponse{}, q.GetImage().GetImage()
+	return reply, r.do(ctx, "image "+image, func() error {
+		if r.images[image] || r.instant {
+			reply.Image = &runtimeapi.Image{Id: image}
+		}
+		return nil
+	})
+}
+
+func (r runtime) PullImage(ctx context.Context, q *runtimeapi.PullImageRequest, _ ...grpc.CallOption) (*runtimeapi.PullImageResponse, error) {
 	image := q.GetImage().GetImage()
-	return &runtimeapi.ImageStatusResponse{Image: &runtimeapi.Image{Id: image}}, r.do(ctx, "image "+image, func() error { return nil })
+	return &runtimeapi.PullImageResponse{ImageRef: image}, r.do(ctx, "pull "+image, func() error { r.images[image] = true; return nil })
 }
 
 func (r runtime) RunPodSandbox(ctx context.Context, q *runtimeapi.RunPodSandboxRequest, _ ...grpc.CallOption) (*runtimeapi.RunPodSandboxResponse, error) {
@@ -245,13 +174,7 @@ func (r runtime) StartContainer(ctx context.Context, q *runtimeapi.StartContaine
 		if c.state != created || !c.sandbox.ready {
 			return status.Error(codes.FailedPrecondition, "the container or its sandbox is in the wrong state")
 		}
-		r.checkStart(c)
-		c.state, c.started = running, time.Now()
-		if code, ends := map[string]int32{"work": 0, "fail": 1}[c.config.GetCommand()[0]]; ends {
-			r.exitAfter(c, upTo(r.world.dice("life "+c.id), time.Second), code)
-		}
-		r.emit(c.sandbox, c.id, runtimeapi.ContainerEventType_CONTAINER_STARTED_EVENT)
-		return nil
+		return r.start(c)
 	})
 }
 
@@ -273,8 +196,11 @@ func (r runtime) StopContainer(ctx context.Context, q *runtimeapi.StopContainerR
 	if err == nil && over != nil {
 		select {
 		case <-over:
+			r.turn("stopped " + q.GetContainerId())
 		case <-ctx.Done():
 			err = ctx.Err()
+		case <-r.death:
+			err = errAway
 		}
 	}
 	return &runtimeapi.StopContainerResponse{}, err
@@ -296,7 +222,7 @@ func (r runtime) ContainerStatus(ctx context.Context, q *runtimeapi.ContainerSta
 	reply := &runtimeapi.ContainerStatusResponse{}
 	return reply, r.onContainer(ctx, "read", q.GetContainerId(), func(c *container) error {
 		reply.Status = &runtimeapi.ContainerStatus{
-			Metadata: c.config.GetMetadata(), State: c.state, Image: c.config.GetImage(), ExitCode: c.code,
+			Metadata: c.config.GetMetadata(), State: c.state, Image: c.config.GetImage(), ExitCode: c.code, Reason: c.reason, Message: c.message,
 			StartedAt: c.started.UnixNano(), FinishedAt: c.finished.UnixNano(),
 		}
 		return nil
@@ -326,6 +252,7 @@ type eventStream struct {
 func (s eventStream) Recv() (event, error) {
 	select {
 	case e, open := <-s.events:
+		_ = s.agent.awaitThaw(context.Background(), &s.agent.runtimeHost, 0)
 		if s.agent.turn("event"); open {
 			return e, nil
 		}
@@ -341,7 +268,9 @@ func (r runtime) GetContainerEvents(ctx context.Context, _ *runtimeapi.GetEvents
 		if r.world.seed%16 == 0 {
 			return status.Error(codes.Unimplemented, "no events")
 		}
-		r.stream = stream.events
+		if !r.dead {
+			r.stream = stream.events
+		}
 		return nil
 	})
 }

@@ -20,6 +20,7 @@ func (a *agent) turn(name string) {
 	wait := upTo(a.dice("turn "+name), time.Millisecond)
 	a.mu.Unlock()
 	time.Sleep(wait)
+	_ = a.awaitThaw(context.Background(), &a.self, wait)
 }
 
 // pacedRunner has the actions of one plan begin, and those that are called off together end, in turns.
@@ -37,6 +38,11 @@ func (a *agent) open(ctx context.Context, pod *v1.Pod, retry func()) worker.Runn
 func (r *pacedRunner) Do(ctx context.Context, action worker.Action, waiting func(worker.Failure)) worker.Result {
 	name := string(r.pod.UID) + string(action.Verb) + action.Target
 	r.agent.turn(name)
+	select {
+	case <-r.agent.death:
+		return worker.Result{Failure: &worker.Failure{}}
+	default:
+	}
 	result := r.Runner.Do(ctx, action, waiting)
 	if ctx.Err() != nil {
 		r.agent.turn(name)

@@ -1,14 +1,10 @@
 package simulation
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"sync"
-	"time"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 )
@@ -22,22 +18,23 @@ type world struct {
 	mu     sync.Mutex
 	faulty bool
 	// instant is for benchmarks: nothing takes time.
-	instant bool
-	// Until these times the runtime and the API server are away.
-	runtimeBack, apiBack time.Time
-	broken               []string
-	agent                *agent
+	instant                          bool
+	runtimeHost, apiHost, pluginHost party
+	broken                           []string
+	agent                            *agent
 
 	sandboxes  map[string]*sandbox
 	containers map[string]*container
 	// byPod holds them again, so that no call costs more on a full node.
 	byPod  map[types.UID]*holdings
+	images map[string]bool
 	serial int
 	stream chan event
 
 	stored  map[string]*v1.Pod // the API server's pods, by name
 	version int
 	watch   chan change
+	refused map[types.UID]bool // whether the last status written was invalid
 	static  map[string]*v1.Pod // the manifest folder
 
 	volumes, claims map[types.UID]bool
@@ -67,9 +64,15 @@ func newWorld(seed uint64, dir string, trace func(string, ...any)) *world {
 	return &world{
 		luck: newLuck(seed), dir: dir, trace: trace, faulty: true, byPod: map[types.UID]*holdings{},
 		sandboxes: map[string]*sandbox{}, containers: map[string]*container{}, stored: map[string]*v1.Pod{}, static: map[string]*v1.Pod{},
-		volumes: map[types.UID]bool{}, claims: map[types.UID]bool{}, runs: map[string]int{},
-		ended: map[types.UID]bool{}, done: map[types.UID]bool{}, edited: map[types.UID]bool{},
+		volumes: map[types.UID]bool{}, claims: map[types.UID]bool{}, runs: map[string]int{}, images: map[string]bool{},
+		ended: map[types.UID]bool{}, done: map[types.UID]bool{}, edited: map[types.UID]bool{}, refused: map[types.UID]bool{},
 	}
+}
+
+func (w *world) locked(act func()) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	act()
 }
 
 // require notes a broken promise. The lock is held.
@@ -78,54 +81,6 @@ func (w *world) require(holds bool, format string, args ...any) {
 		w.broken = append(w.broken, fmt.Sprintf(format, args...))
 		w.trace("BROKEN: "+format, args...)
 	}
-}
-
-var errAway = status.Error(codes.Unavailable, "simulated failure")
-
-// call is how every request of an agent reaches the world. It takes time, and may fail before or after
-// its effect, or be the moment at which the agent is killed. effect runs under the lock.
-func (a *agent) call(ctx context.Context, back *time.Time, name string, effect func() error) error {
-	w := a.world
-	w.mu.Lock()
-	if w.instant {
-		defer w.mu.Unlock()
-		return effect()
-	}
-	dice, faulty, dead := a.dice(name), w.faulty, a.dead
-	w.mu.Unlock()
-	if dead {
-		return errAway
-	}
-	delay, fate := upTo(dice, 20*time.Millisecond), dice.IntN(200)
-	if !faulty {
-		fate = 100
-	} else if fate >= 197 {
-		delay *= 200
-	}
-	// A request that is on its way takes effect even if its sender is killed, but not if it is called off.
-	select {
-	case <-time.After(delay):
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if fate == 0 {
-		a.kill()
-	}
-	if fate < 6 || back != nil && time.Now().Before(*back) {
-		w.trace("%s: fails", name)
-		return errAway
-	}
-	err := effect()
-	w.trace("%s: %v", name, err)
-	if fate == 6 {
-		a.kill()
-	}
-	if fate < 10 || a.dead {
-		return errAway
-	}
-	return err
 }
 
 func (w *world) err() error {

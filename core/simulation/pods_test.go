@@ -1,0 +1,57 @@
+package simulation
+
+import (
+	"math/rand/v2"
+	"strconv"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kernlet/kernlet/core/manifest"
+	"github.com/kernlet/kernlet/core/podspec"
+)
+
+func randomPod(dice *rand.Rand, name string, uid types.UID) *v1.Pod {
+	container := func(name, command string) v1.Container {
+		c := v1.Container{Name: name, Image: "image:1", Command: []string{command}}
+		probe := func(kind string) *v1.Probe {
+			ask := v1.ProbeHandler{Exec: &v1.ExecAction{Command: []string{kind}}}
+			return &v1.Probe{ProbeHandler: ask, PeriodSeconds: 30, FailureThreshold: 1, TimeoutSeconds: 5}
+		}
+		hook := &v1.LifecycleHandler{Sleep: &v1.SleepAction{Seconds: 1}}
+		if name != "init" && dice.IntN(3) == 0 {
+			c.LivenessProbe, c.ReadinessProbe, c.StartupProbe = probe("live"), probe("ready"), pick(dice, nil, probe("up"))
+			c.Lifecycle = &v1.Lifecycle{PostStart: pick(dice, nil, hook), PreStop: pick(dice, nil, hook)}
+		}
+		return c
+	}
+	command := pick(dice, "serve", "serve", "serve", "deaf", "work", "work", "fail")
+	pod := &v1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: name, UID: uid},
+		Spec: v1.PodSpec{
+			RestartPolicy: pick(dice, v1.RestartPolicyAlways, v1.RestartPolicyAlways, v1.RestartPolicyOnFailure, v1.RestartPolicyNever),
+			Containers:    []v1.Container{container("app0", command), container("app1", command)}[:1+dice.IntN(2)],
+			Volumes:       []v1.Volume{{Name: "data"}}, NodeName: "node", TerminationGracePeriodSeconds: new(int64(5)),
+			ResourceClaims: pick(dice, nil, []v1.PodResourceClaim{{Name: "device"}}),
+		},
+		Status: v1.PodStatus{Phase: v1.PodPending},
+	}
+	if dice.IntN(4) == 0 {
+		pod.Spec.InitContainers = append(pod.Spec.InitContainers, container("side", "serve"))
+		pod.Spec.InitContainers[0].RestartPolicy = new(v1.ContainerRestartPolicyAlways)
+	}
+	if dice.IntN(3) == 0 {
+		pod.Spec.InitContainers = append(pod.Spec.InitContainers, container("init", pick(dice, "work", "work", "relapse", "fail")))
+	}
+	manifest.Default(pod)
+	return pod
+}
+
+// staticPod is the same for the same name and version, as a manifest that is put back is.
+func (w *world) staticPod(name string, version int) *v1.Pod {
+	pod := randomPod(rand.New(rand.NewPCG(w.seed, uint64(version+1))), name, types.UID(name+"-v"+strconv.Itoa(version)))
+	pod.Spec.ResourceClaims, pod.Status = nil, v1.PodStatus{}
+	return podspec.WithOrigin(pod, podspec.File, time.Now())
+}
