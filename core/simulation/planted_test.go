@@ -18,10 +18,8 @@ var bugs = []struct{ name, file, right, wrong, caughtAs string }{
 		"if !t.heardFrom(remnant.Source) {", "if !PLANTED && !t.heardFrom(remnant.Source) {", "while it is wanted",
 	},
 	{
-		"forgetting readiness at a restart", "worker/run.go",
-		"n.answers[ProbeReadiness] = answer{Answer: Passing}",
-		"if n.answers[ProbeReadiness] = (answer{Answer: Passing}); PLANTED { n.answers[ProbeReadiness] = answer{Answer: Failing} }",
-		"stops being Ready for no reason",
+		"forgetting readiness at a restart", "worker/adopt.go",
+		"if marks.Ready {", "if marks.Ready && !PLANTED {", "stops being Ready for no reason",
 	},
 	{
 		"deleting a pod before its worker has finished", "status/manager.go",
