@@ -2,20 +2,32 @@ package runner
 
 import (
 	"context"
+	"strings"
 
 	"github.com/kernlet/kernlet/core/poddir"
 	"github.com/kernlet/kernlet/core/podspec"
 	"github.com/kernlet/kernlet/core/worker"
 )
 
-// recall adds what an earlier agent has left in the pod's folder.
-func (r *runner) recall(observed *worker.Observed) {
-	observed.Verdict = r.Dirs.Verdict(r.first.UID)
+// recall adds what the pod's files tell and the runtime does not. Most of that matters only to the first reading.
+func (r *runner) recall(observed *worker.Observed, first bool) {
+	if first {
+		observed.Verdict = r.Dirs.Verdict(r.first.UID)
+	}
 	for i, instance := range observed.Instances {
-		if _, inSpec := podspec.Find(r.first, instance.Name); inSpec && instance.State == worker.Running {
+		switch {
+		case !r.safeInPaths(instance.Name):
+		case instance.State == worker.Created:
+			observed.Instances[i].Begun = r.Dirs.HasLinkedLog(r.first, instance.Name, instance.ID)
+		case instance.State == worker.Running && first:
 			observed.Instances[i].Marks = r.Dirs.Marks(r.first.UID, instance.Name, instance.ID)
 		}
 	}
+}
+
+// safeInPaths is false for an orphan, which has no spec, and whose names come from the runtime's records alone.
+func (r *runner) safeInPaths(container string) bool {
+	return len(r.first.Spec.Containers) > 0 && !strings.ContainsAny(container, `/\.`)
 }
 
 // mark only logs a failure: a full disk is no reason to keep a pod from becoming ready.

@@ -29,10 +29,6 @@ func (r *runner) start(ctx context.Context, action worker.Action, waiting func(s
 	}
 	// Calling off a create or a start would leave a container that looks as if it had crashed.
 	steadfast := context.WithoutCancel(ctx)
-	// A containerd that is killed during a start may forget that the container has run.
-	if id != "" && action.Once && r.Dirs.HasLinkedLog(pod, c.Name, id) {
-		return worker.Result{MayHaveRun: true}
-	}
 	if id == "" {
 		request, err := r.createRequest(ctx, action, waiting)
 		if err = errors.Join(err, ctx.Err()); err != nil {
@@ -64,7 +60,11 @@ func (r *runner) start(ctx context.Context, action worker.Action, waiting func(s
 	_, err := r.Runtime.Runtime.StartContainer(steadfast, &runtimeapi.StartContainerRequest{ContainerId: id})
 	r.Metrics.started(c.Role, err)
 	if err != nil {
-		return fail("RunContainerError", err)
+		result := fail("RunContainerError", err)
+		if hooked {
+			result.HookOwed = id
+		}
+		return result
 	}
 	r.record(action, v1.EventTypeNormal, "Started", "Started container "+c.Name)
 	if !hooked {

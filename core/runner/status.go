@@ -24,8 +24,7 @@ const (
 // farewell is the termination message of a container that has exited.
 func (r *runner) farewell(exited *runtimeapi.ContainerStatus) string {
 	name := exited.GetMetadata().GetName()
-	// An orphan has no spec, and the names in its runtime's records are not known to be safe in a path.
-	if len(r.first.Spec.Containers) == 0 || strings.ContainsAny(name, `/\.`) {
+	if !r.safeInPaths(name) {
 		return ""
 	}
 	words := r.Dirs.Message(r.first.UID, name, exited.GetMetadata().GetAttempt())

@@ -68,7 +68,6 @@ type Action struct {
 
 	Adopted bool       // Admit: the node has accepted this pod before
 	Early   bool       // Pull: the container's turn has not come
-	Once    bool       // Start: it must not run a second time
 	Images  Images     // Start
 	Peer    string     // Start: the instance whose processes an ephemeral container sees
 	Resizes []Instance // Resize: the running instances to change, with the resources they have now
@@ -129,8 +128,8 @@ type Result struct {
 	Answer  Answer // probes
 	// HookFailed, from Start, is the instance that runs although its postStart hook failed.
 	HookFailed string
-	// MayHaveRun, from Start, says that it was not started, because an earlier start's outcome is unknown.
-	MayHaveRun bool
+	// HookOwed, from a Start that failed, is the instance whose postStart hook is due if it runs after all.
+	HookOwed string
 }
 
 // Failure is why an action did not succeed, or why it is still waiting.

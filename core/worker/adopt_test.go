@@ -76,3 +76,16 @@ func TestASpoiltStartIsMadeAgainWithoutARestart(t *testing.T) {
 	s.settle()
 	expect(t, s.status(), "Running, a/0 ready")
 }
+
+func TestAStartWhoseReplyIsLostStillGetsItsHook(t *testing.T) {
+	s := newStage(`{containers: [{name: a, lifecycle: {postStart: {}}}]}`)
+	s.settle(Start)
+	hash := s.inFlight[Key{Start, "a"}].Container.Hash()
+	s.end(Key{Start, "a"}, Result{Failure: &Failure{}, HookOwed: "a0"})
+	s.runtime.Instances = []Instance{{ID: "a0", SandboxID: "box0", Name: "a", State: Running, Hash: hash}}
+	s.now = s.now.Add(time.Second)
+	expect(t, s.settle(Start), "[start container a]")
+	expect(t, s.inFlight[Key{Start, "a"}].Instance.State, Running)
+	s.settle()
+	expect(t, s.status(), "Running, a/0 ready")
+}

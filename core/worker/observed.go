@@ -53,7 +53,9 @@ type Instance struct {
 	State   InstanceState
 	// Spoilt goes with Created: its start was called off before its process ran, and cannot be tried again.
 	Spoilt bool
-	Marks  Marks
+	// Begun goes with Created: the runtime has begun to start it, and may have forgotten that it ran.
+	Begun bool
+	Marks Marks
 
 	// These three were recorded on the container when it was created.
 	Hash      string

@@ -113,7 +113,7 @@ func (p *planner) startContainer(c podspec.Container, sandbox Sandbox, possible 
 		target, _ := p.observed.newest(c.Target)
 		p.ensure(Action{
 			Key: Key{Start, c.Name}, Revision: revision, Container: c, Sandbox: sandbox,
-			Instance: upcoming, Images: p.images[c.Name], Peer: target.ID, Once: p.policy(c) == v1.RestartPolicyNever,
+			Instance: upcoming, Images: p.images[c.Name], Peer: target.ID,
 		})
 	}
 	if p.task(Key{Start, c.Name}, revision).failure != nil {

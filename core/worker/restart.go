@@ -51,6 +51,15 @@ func (r *Run) restarts(c podspec.Container, instance Instance) bool {
 	}
 }
 
+// hadItsOnlyRun is true of a container that must not run twice, and that a runtime which died during its start calls Created.
+func (r *Run) hadItsOnlyRun(instance Instance) bool {
+	if instance.State != Created || !instance.Begun || instance.Spoilt || r.starting(instance) {
+		return false
+	}
+	c, inSpec := podspec.Find(r.pod, instance.Name)
+	return inSpec && r.policy(c) == v1.RestartPolicyNever
+}
+
 // runsAgain is restarts, and also has init containers set up each new sandbox.
 func (r *Run) runsAgain(c podspec.Container, instance Instance, sandbox Sandbox) bool {
 	return r.restarts(c, instance) || c.Role == podspec.Init && instance.SandboxID != sandbox.ID && r.policy(c) != v1.RestartPolicyNever

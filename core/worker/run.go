@@ -54,7 +54,6 @@ type notes struct {
 	deadline   time.Time
 	hookOwed   bool
 	hookFailed bool
-	mayHaveRun bool
 	// resources is set once they differ from those that it was created with.
 	resources *v1.ResourceRequirements
 }
@@ -129,7 +128,7 @@ func (r *Run) Observe(observed Observed) {
 		known = r.adopt(observed)
 	}
 	for i, instance := range observed.Instances {
-		if instance.State == Created && !instance.Spoilt && r.noted(instance.ID).mayHaveRun {
+		if r.hadItsOnlyRun(instance) {
 			observed.Instances[i] = instance.lost()
 			observed.Instances[i].Message = "The runtime was interrupted while it started the container, which may have run"
 		}

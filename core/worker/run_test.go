@@ -176,15 +176,8 @@ func TestAnInterruptedStartIsRepeatedOnlyIfThePolicyAllows(t *testing.T) {
 	for policy, want := range map[string]string{"Never": "Failed, a/0 exit 137", "OnFailure": "Running, a/0 ready"} {
 		s := newStage(`{restartPolicy: ` + policy + `, containers: [{name: a}]}`)
 		s.settle()
-		s.runtime.Instances[0].State = Created
-		s.run = NewRun(s.run.desired, s.run.limits, s.now)
-		s.settle(Start)
-		key := Key{Start, "a"}
-		once := s.inFlight[key].Once
-		delete(s.inFlight, key)
-		if s.run.Ended(key, Result{MayHaveRun: once}, s.now); !once {
-			s.runtime.Instances[0].State = Running
-		}
+		s.runtime.Instances[0].State, s.runtime.Instances[0].Begun = Created, true
+		s.restartAgent()
 		s.settle()
 		expect(t, s.status(), want)
 	}

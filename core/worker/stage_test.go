@@ -79,7 +79,7 @@ func (s *stage) end(key Key, result Result) {
 		instance := action.Instance
 		instance.ID, instance.SandboxID, instance.State, instance.StartedAt = fmt.Sprint(key.Target, instance.Attempt), action.Sandbox.ID, Running, s.now
 		instance.Hash, instance.Resources = action.Container.Hash(), action.Container.Resources
-		s.runtime.Instances = append(s.runtime.Instances, instance)
+		s.runtime.Instances = append(slices.DeleteFunc(s.runtime.Instances, func(i Instance) bool { return i.ID == instance.ID }), instance)
 	case verb == Stop:
 		s.exit(key.Target, 0)
 	case verb == StopSandbox:

@@ -82,6 +82,9 @@ func (r *Run) Ended(key Key, result Result, now time.Time) {
 	// A success counts as a try too: if the runtime then shows no change, repeats must slow down.
 	t.tries++
 	t.retryAt = now.Add(doubled(firstRetry, t.tries-1, lastRetry))
+	if result.HookOwed != "" {
+		r.note(result.HookOwed).hookOwed = true
+	}
 	switch {
 	case result.Failure == nil:
 		r.succeeded(t.action, result, now)
@@ -109,9 +112,6 @@ func (r *Run) succeeded(action Action, result Result, now time.Time) {
 	case Start:
 		if action.Instance.State == Running {
 			r.note(action.Instance.ID).hookOwed = false
-		}
-		if result.MayHaveRun {
-			r.note(action.Instance.ID).mayHaveRun = true
 		}
 		if result.HookFailed != "" {
 			r.note(result.HookFailed).hookFailed = true
