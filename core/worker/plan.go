@@ -131,7 +131,8 @@ func (p *planner) collectGarbage(current Sandbox) {
 		}
 	}
 	for _, sandbox := range p.observed.Sandboxes {
-		used := slices.ContainsFunc(p.observed.Instances, func(i Instance) bool { return i.SandboxID == sandbox.ID })
+		used := slices.ContainsFunc(p.observed.Instances, func(i Instance) bool { return i.SandboxID == sandbox.ID }) ||
+			slices.ContainsFunc(p.containers, func(c podspec.Container) bool { return p.startingIn(c, sandbox) })
 		// The newest stays, since the next one's attempt number follows from it.
 		if !used && sandbox.ID != current.ID && sandbox.ID != p.observed.Sandboxes[0].ID && p.done(Key{StopSandbox, sandbox.ID}, "") {
 			p.ensure(Action{Key: Key{RemoveSandbox, sandbox.ID}, Sandbox: sandbox})

@@ -52,7 +52,7 @@ func (p *planner) startContainers(sandbox Sandbox, hasSandbox, possible bool) {
 		due := c.Role == podspec.Ephemeral || min(i, inits) <= passed && (i >= passed || c.Role == podspec.Sidecar)
 		switch {
 		case p.busy(Key{Start, c.Name}):
-			if hasSandbox && p.tasks[Key{Start, c.Name}].action.Sandbox.ID == sandbox.ID {
+			if hasSandbox && p.startingIn(c, sandbox) {
 				p.keep(Key{Start, c.Name})
 			}
 			queued = queued || first && c.Role == podspec.App && p.tasks[Key{Start, c.Name}].failure == nil
@@ -65,6 +65,11 @@ func (p *planner) startContainers(sandbox Sandbox, hasSandbox, possible bool) {
 			p.pullEarly(c)
 		}
 	}
+}
+
+func (r *Run) startingIn(c podspec.Container, sandbox Sandbox) bool {
+	key := Key{Start, c.Name}
+	return r.busy(key) && r.tasks[key].action.Sandbox.ID == sandbox.ID
 }
 
 type progress int
