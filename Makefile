@@ -1,13 +1,13 @@
 E2E     := cmd/kernlet/e2e
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null | sed 's/^v//')
-LDFLAGS := -s -w $(if $(VERSION),-X main.version=$(VERSION))
 export PATH := $(CURDIR)/.tools:$(PATH)
+# The property tests repeat exactly. RAPID_SEED=0 draws new cases.
+export RAPID_SEED ?= 1
 
 .PHONY: build run unit race simulate e2e e2e-node e2e-cases e2e-install test test-windows lint dist bench soak clean
 
-# Without gRPC's trace pages no template is linked, and the linker can drop unused methods.
 build:
-	CGO_ENABLED=0 go build -tags grpcnotrace -ldflags '$(LDFLAGS)' -o bin/ ./cmd/kernlet ./cmd/kernlet-plugins
+	.ci/build bin '$(VERSION)'
 
 run: build
 	@$(E2E)/lab/demo
