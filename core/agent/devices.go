@@ -15,13 +15,13 @@ import (
 func (a *agent) buildDevices(ctx context.Context) error {
 	c, dir := a.config, filepath.Join(a.config.Node.RootDir, "kernlet")
 	prepared, err := claims.New(claims.Options{
-		Dir: filepath.Join(dir, "claims"), Plugins: a.plugins, Client: a.client, Node: a.node.Node, Changed: a.pool.Wake, Log: a.log.Named("claims"),
+		Dir: filepath.Join(dir, "claims"), Plugins: a.plugins, Client: a.client, Node: a.node.Node, Changed: a.pool.Retry, Log: a.log.Named("claims"),
 	})
 	if err != nil {
 		return err
 	}
 	allocated, err := devices.New(devices.Options{
-		Dir: filepath.Join(dir, "devices"), Plugins: a.plugins, Publish: a.node.SetDevices, Changed: a.pool.Wake, Log: a.log.Named("devices"),
+		Dir: filepath.Join(dir, "devices"), Plugins: a.plugins, Publish: a.node.SetDevices, Changed: a.pool.Retry, Log: a.log.Named("devices"),
 	})
 	if err != nil {
 		return err

@@ -169,7 +169,11 @@ func (m *Manager) awaitDrivers(ctx context.Context, pod types.UID, r *record) ([
 		case <-deadline:
 			m.mu.Lock()
 			m.waiting[pod] = true
+			missed := m.driversChanged != changed
 			m.mu.Unlock()
+			if missed {
+				m.options.Changed(pod)
+			}
 			return nil, fmt.Errorf("driver %s is not running on this node; check its pod, or its plugin in `kernlet plugins`", missing)
 		}
 	}

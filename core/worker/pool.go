@@ -87,6 +87,13 @@ func (p *Pool) Wake(uid types.UID) {
 	}
 }
 
+// Retry has a pod's worker report its status, and try at once what has failed for lack of something.
+func (p *Pool) Retry(uid types.UID) {
+	if w := p.worker(uid); w != nil {
+		w.tell((*Run).RetryNow)
+	}
+}
+
 // Condemn begins to end a pod as Failed.
 func (p *Pool) Condemn(uid types.UID, verdict Verdict) {
 	if w := p.worker(uid); w != nil {

@@ -283,3 +283,12 @@ func TestAnImportedImageEndsTheBackOff(t *testing.T) {
 		expect(t, s.status(), want)
 	}
 }
+
+func TestADriverThatArrivesEndsTheWaitForTheNextTry(t *testing.T) {
+	s := newStage(`{containers: [{name: a}], resourceClaims: [{name: gpu}]}`)
+	s.settle(PrepareClaims)
+	s.end(Key{Verb: PrepareClaims}, Result{Failure: &Failure{}})
+	expect(t, s.settle(PrepareClaims), "[]")
+	s.run.RetryNow()
+	expect(t, s.settle(PrepareClaims), "[prepare claims]")
+}

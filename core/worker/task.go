@@ -133,10 +133,10 @@ func (r *Run) succeeded(action Action, result Result, now time.Time) {
 	}
 }
 
-// RetryNow ends the wait before the next try of failed starts, because something that they lacked has appeared.
+// RetryNow ends the wait before the next try of failed claims and starts, because something that they lacked has appeared.
 func (r *Run) RetryNow() {
 	for key, t := range r.tasks {
-		if key.Verb == Start && t.failure != nil {
+		if (key.Verb == PrepareClaims || key.Verb == Start) && t.failure != nil {
 			t.retryAt = time.Time{}
 		}
 	}
