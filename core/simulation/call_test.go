@@ -61,7 +61,8 @@ func (a *agent) call(ctx context.Context, to *party, name string, effect func() 
 		defer a.mu.Unlock()
 		return effect()
 	}
-	f, dead, frozen := a.fateOf(name), a.dead, time.Now().Before(a.self.thaw)
+	caller, _ := ctx.Value(callerKey{}).(string)
+	f, dead, frozen := a.fateOf(caller+name), a.dead, time.Now().Before(a.self.thaw)
 	a.mu.Unlock()
 	if dead {
 		return errAway

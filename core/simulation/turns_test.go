@@ -23,6 +23,9 @@ func (a *agent) turn(name string) {
 	_ = a.awaitThaw(context.Background(), &a.self, wait)
 }
 
+// callerKey gives a context the name of its action, which tells apart the same call made by two.
+type callerKey struct{}
+
 // pacedRunner has the actions of one plan begin, and those that are called off together end, in turns.
 type pacedRunner struct {
 	worker.Runner
@@ -43,7 +46,7 @@ func (r *pacedRunner) Do(ctx context.Context, action worker.Action, waiting func
 		return worker.Result{Failure: &worker.Failure{}}
 	default:
 	}
-	result := r.Runner.Do(ctx, action, waiting)
+	result := r.Runner.Do(context.WithValue(ctx, callerKey{}, name), action, waiting)
 	if ctx.Err() != nil {
 		r.agent.turn(name)
 	}
