@@ -5,7 +5,9 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"os"
 	goruntime "runtime"
+	"runtime/pprof"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -19,6 +21,12 @@ var (
 	oneSeed   = flag.Uint64("seed", 0, "run this schedule alone, and log every call")
 	schedules = flag.Uint64("schedules", 200, "how many schedules to run, from seed 1")
 )
+
+// TestMain has tracebacks show goroutines' labels, so that a panic, a leak or a hang names its seed too.
+func TestMain(m *testing.M) {
+	_ = os.Setenv("GODEBUG", os.Getenv("GODEBUG")+",tracebacklabels=1")
+	m.Run()
+}
 
 func TestSchedules(t *testing.T) {
 	if *oneSeed != 0 {
@@ -40,6 +48,7 @@ func TestSchedules(t *testing.T) {
 
 // simulate also fails if any goroutine outlives the agent.
 func simulate(t *testing.T, seed uint64, trace func(string, ...any)) {
+	pprof.SetGoroutineLabels(pprof.WithLabels(t.Context(), pprof.Labels("seed", fmt.Sprint(seed))))
 	synctest.Test(t, func(t *testing.T) {
 		w, dice := newWorld(seed, scratch(t), trace), rand.New(rand.NewPCG(seed, 0))
 		ctx, stop := context.WithCancel(t.Context())
