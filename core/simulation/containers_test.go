@@ -96,7 +96,7 @@ func (w *world) exitAfter(c *container, delay time.Duration, code int32) {
 	})
 }
 
-// start runs a created container's process, unless the agent dies in the middle.
+// start runs a created container's process, unless the runtime or the agent dies in the middle.
 func (a *agent) start(c *container) error {
 	dice := a.world.dice("start " + c.id)
 	if a.dead && dice.IntN(2) == 0 {
@@ -104,6 +104,15 @@ func (a *agent) start(c *container) error {
 		c.state, c.code, c.finished = exited, 128, time.Now()
 		c.reason, c.message = "StartError", "failed to create containerd task: context canceled"
 		a.emit(c.sandbox, c.id, runtimeapi.ContainerEventType_CONTAINER_STOPPED_EVENT)
+		return errAway
+	}
+	if a.faulty && dice.IntN(20) == 0 {
+		// The runtime comes back with the container still created, whether or not its process has run.
+		if a.openLog(c); dice.IntN(4) > 0 {
+			a.trace("%s runs, and the runtime forgets it", c.id)
+			a.checkStart(c)
+		}
+		a.killRuntime(upTo(dice, 2*time.Second))
 		return errAway
 	}
 	a.checkStart(c)
