@@ -12,7 +12,9 @@ import (
 // checker gathers what is wrong with a pod.
 type checker struct{ errs field.ErrorList }
 
-func (c *checker) add(errs ...*field.Error) { c.errs = append(c.errs, errs...) }
+func (c *checker) add(errs ...*field.Error) {
+	c.errs = append(c.errs, errs[:min(len(errs), maxProblems-len(c.errs))]...)
+}
 
 // must reports a field unless the condition holds.
 func (c *checker) must(holds bool, path *field.Path, rule string) {

@@ -3,18 +3,22 @@ package manifest
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"reflect"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/agext/levenshtein"
 	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/kernlet/kernlet/core/textfile"
 )
 
 // converter writes YAML as canonical JSON: keys sorted, no spaces, no nulls. It goes by the Go type
@@ -22,12 +26,39 @@ import (
 type converter struct {
 	out      []byte
 	lines    lines
+	fields   map[reflect.Type]map[string]reflect.Type
 	problems []Problem
 	budget   int
 	written  int
 	stopped  bool
 	// sound is cleared by any problem.
 	sound bool
+}
+
+func newConverter() converter {
+	return converter{budget: maxValues, lines: lines{}, fields: map[reflect.Type]map[string]reflect.Type{}}
+}
+
+func (c *converter) documents(text []byte, take func(root *yaml.Node)) {
+	for root, err := range textfile.Documents(text) {
+		if err != nil {
+			c.fail(err.Line, "%v", err)
+		} else {
+			take(root)
+		}
+		if c.full() {
+			return
+		}
+	}
+}
+
+func (c *converter) err(path string) error {
+	var errs []error
+	for _, problem := range c.problems {
+		problem.File = path
+		errs = append(errs, problem)
+	}
+	return errors.Join(errs...)
 }
 
 // lines holds the line of each field by its path.
@@ -142,6 +173,9 @@ func (c *converter) sequence(node *yaml.Node, item reflect.Type, path string, de
 		c.fail(node.Line, "%s: expected a list", path)
 		return
 	}
+	if len(node.Content) > maxItems {
+		c.stop(node.Line, "%s: the list has more than the limit of %d items", path, maxItems)
+	}
 	c.out = append(c.out, '[')
 	for i, element := range node.Content {
 		if c.full() {
@@ -159,12 +193,15 @@ func (c *converter) sequence(node *yaml.Node, item reflect.Type, path string, de
 
 func (c *converter) mapping(node *yaml.Node, typ reflect.Type, path string, depth int) {
 	if node.Kind != yaml.MappingNode {
-		c.fail(node.Line, "%s: expected fields of the form name: value", path)
+		c.fail(node.Line, "%s: expected fields of the form name: value", cmp.Or(path, "the document"))
 		return
 	}
-	fields := fieldsOf(typ)
+	fields := c.fieldsOf(typ)
 	c.out = append(c.out, '{')
 	for _, member := range c.members(node, depth) {
+		if c.full() {
+			return
+		}
 		name := member.key.Value
 		inner, here := fields[name], strings.TrimPrefix(path+"."+name, ".")
 		if typ.Kind() == reflect.Map {
@@ -184,16 +221,17 @@ func (c *converter) mapping(node *yaml.Node, typ reflect.Type, path string, dept
 	c.out = append(c.out, '}')
 }
 
-func fieldsOf(typ reflect.Type) map[string]reflect.Type {
-	if typ.Kind() != reflect.Struct {
-		return nil
+func (c *converter) fieldsOf(typ reflect.Type) map[string]reflect.Type {
+	if known := c.fields[typ]; known != nil || typ.Kind() != reflect.Struct {
+		return known
 	}
 	fields := map[string]reflect.Type{}
+	c.fields[typ] = fields
 	for field := range typ.Fields() {
 		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "" {
 			fields[name] = field.Type
 		} else {
-			maps.Copy(fields, fieldsOf(field.Type))
+			maps.Copy(fields, c.fieldsOf(field.Type))
 		}
 	}
 	return fields
@@ -259,6 +297,11 @@ func scalar(node *yaml.Node, typ reflect.Type) (text, problem string) {
 		return `""`, ""
 	case tag != "!!str" && tag != "!!timestamp":
 		return "", "expected text; put the value in quotes"
+	}
+	if typ == reflect.TypeFor[metav1.Duration]() {
+		if _, err := time.ParseDuration(node.Value); err != nil {
+			return "", "expected a duration, such as 30s or 5m"
+		}
 	}
 	return quoted(node.Value), ""
 }

@@ -7,15 +7,10 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
 	"reflect"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
-	"unicode/utf16"
 
 	"go.yaml.in/yaml/v3"
 	v1 "k8s.io/api/core/v1"
@@ -23,15 +18,18 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kernlet/kernlet/core/podspec"
+	"github.com/kernlet/kernlet/core/textfile"
 )
 
 // The limits of one file.
 const (
 	MaxBytes = 10 << 20
 	// maxValues bounds the values in a file, as written and with its aliases expanded.
-	maxValues = 250_000
+	maxValues = textfile.MaxValues
 	// maxExpanded bounds its bytes with its aliases expanded.
 	maxExpanded = 2 * MaxBytes
+	// maxItems bounds one list. An item that is written in three bytes can take hundreds in memory.
+	maxItems    = 10_000
 	maxNesting  = 64
 	maxProblems = 50
 )
@@ -59,84 +57,36 @@ func (p Pod) LineOf(path string) int { return p.lines.find(path, p.Line) }
 
 // Parse returns the pods of a file for the named node, or all that is wrong with it. text is as textfile gives it.
 func Parse(path string, text []byte, node string) ([]Pod, error) {
-	p := &parser{path: path, node: node, converter: converter{budget: maxValues}}
-	p.parse(text)
+	p := &parser{path: path, node: node, converter: newConverter()}
+	p.documents(text, func(root *yaml.Node) { p.object(root, "") })
 	if len(p.pods) == 0 && len(p.problems) == 0 {
 		p.fail(1, "the file defines no pod")
 	}
 	if len(p.problems) == 0 {
 		return p.pods, nil
 	}
-	var errs []error
-	for _, problem := range p.problems {
-		problem.File = path
-		errs = append(errs, problem)
-	}
-	return nil, errors.Join(errs...)
+	return nil, p.err(path)
+}
+
+// Decode reads a file of one object into T, a struct with JSON tags, as strictly as Parse reads a pod.
+func Decode[T any](path string, text []byte) (object T, _ error) {
+	c := newConverter()
+	c.documents(text, func(root *yaml.Node) {
+		if c.out != nil {
+			c.stop(root.Line, "a second document; the file must hold one")
+		} else if c.value(root, reflect.TypeFor[T](), "", 0); len(c.problems) == 0 {
+			if err := json.Unmarshal(c.out, &object); err != nil {
+				c.fail(root.Line, "%v", err)
+			}
+		}
+	})
+	return object, c.err(path)
 }
 
 type parser struct {
 	converter
 	path, node string
 	pods       []Pod
-}
-
-func (p *parser) parse(text []byte) {
-	// The YAML library builds a whole document's tree before anything can be counted.
-	separators := 0
-	for _, separator := range []string{"\n", ",", "[", "{", ": ", "- ", "? "} {
-		separators += bytes.Count(text, []byte(separator))
-	}
-	if separators > 2*maxValues {
-		p.fail(1, "the file has more than the limit of %d values", maxValues)
-		return
-	}
-	decoder := yaml.NewDecoder(bytes.NewReader(joinSurrogates(text)))
-	for !p.full() {
-		var document yaml.Node
-		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
-			return
-		} else if err != nil {
-			p.syntaxError(err, text)
-			return
-		}
-		if root := document.Content[0]; root.ShortTag() != "!!null" {
-			p.object(root, "")
-		}
-	}
-}
-
-func (p *parser) syntaxError(err error, text []byte) {
-	line, message := 1, strings.TrimPrefix(err.Error(), "yaml: ")
-	if place, rest, found := strings.Cut(message, ": "); found && strings.HasPrefix(place, "line ") {
-		line, _ = strconv.Atoi(strings.TrimPrefix(place, "line "))
-		message = rest
-	}
-	number := 0
-	for content := range bytes.Lines(text) {
-		indent := content[:len(content)-len(bytes.TrimLeft(content, " \t\u00a0"))]
-		if number++; (number == line || number == line+1) && bytes.ContainsAny(indent, "\t\u00a0") {
-			line, message = number, "the line is indented with a tab or a no-break space; YAML takes plain spaces only"
-			break
-		}
-	}
-	p.fail(line, "not valid YAML or JSON: %s", message)
-}
-
-// joinSurrogates respells JSON's two-part escapes, the one piece of JSON that the YAML library lacks.
-func joinSurrogates(text []byte) []byte {
-	if !bytes.Contains(text, []byte(`\u`)) || !json.Valid(text) {
-		return text
-	}
-	escape := regexp.MustCompile(`(?i)\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}`)
-	return escape.ReplaceAllFunc(text, func(match []byte) []byte {
-		if len(match) == len(`\\`) {
-			return match
-		}
-		high, _ := strconv.ParseUint(string(match[2:6]), 16, 16)
-		low, _ := strconv.ParseUint(string(match[8:12]), 16, 16)
-		return fmt.Appendf(nil, `\U%08X`, utf16.DecodeRune(rune(high), rune(low)))
-	})
 }
 
 // object takes a Pod or a list of them. An item of a PodList may leave its kind out.
@@ -146,14 +96,15 @@ func (p *parser) object(node *yaml.Node, inList string) {
 		p.fail(node.Line, "expected a Pod, with apiVersion, kind, metadata and spec")
 		return
 	}
-	members, head := p.members(node, 0), map[string]*yaml.Node{"kind": {Line: node.Line}, "apiVersion": {Line: node.Line}, "items": {}}
+	members, head := p.members(node, 0), map[string]*yaml.Node{"kind": {Line: node.Line}, "apiVersion": {Line: node.Line}}
 	for _, member := range members {
 		head[member.key.Value] = resolve(member.value)
 	}
 	kind, version := head["kind"], head["apiVersion"]
 	switch implied := inList == "PodList"; {
+	case (kind.Value == "" || version.Value == "") && p.misspeltHead(members):
 	case (kind.Value == "List" || kind.Value == "PodList") && inList == "":
-		p.list(members, kind.Value, head["items"])
+		p.list(members, kind.Value)
 	case kind.Value != "Pod" && (!implied || kind.Value != ""):
 		p.fail(kind.Line, "kind is %q; only Pod, and a List of them, can be run from a file", kind.Value)
 	case version.Value != "v1" && (!implied || version.Value != ""):
@@ -163,17 +114,43 @@ func (p *parser) object(node *yaml.Node, inList string) {
 	}
 }
 
-func (p *parser) list(members []member, kind string, items *yaml.Node) {
+// misspeltHead reports the fields that were meant to be kind or apiVersion.
+func (p *parser) misspeltHead(members []member) (found bool) {
+	head := p.fieldsOf(reflect.TypeFor[metav1.TypeMeta]())
 	for _, member := range members {
-		if name := member.key.Value; name != "apiVersion" && name != "kind" && name != "metadata" && name != "items" {
-			p.fail(member.key.Line, "unknown field %q in a %s", name, kind)
+		if hint := suggest(member.key.Value, head); hint != "" && head[member.key.Value] == nil {
+			p.fail(member.key.Line, "unknown field %q%s", member.key.Value, hint)
+			found = true
 		}
 	}
-	for _, item := range items.Content {
-		if !p.full() {
-			p.object(item, kind)
+	return found
+}
+
+func (p *parser) list(members []member, kind string) {
+	for _, member := range members {
+		switch name, value := member.key.Value, resolve(member.value); {
+		case name != "apiVersion" && name != "kind" && name != "metadata" && name != "items":
+			p.fail(member.key.Line, "unknown field %q in a %s%s", name, kind, suggest(name, p.fieldsOf(reflect.TypeFor[v1.PodList]())))
+		case value.ShortTag() == "!!null":
+		case name == "apiVersion" && value.Value != "v1":
+			p.fail(value.Line, "apiVersion is %q; a %s's is v1", value.Value, kind)
+		case name == "metadata":
+			p.lines, p.out = lines{}, nil
+			p.value(value, reflect.TypeFor[listMetadata](), name, 1)
+		case name == "items" && value.Kind != yaml.SequenceNode:
+			p.fail(value.Line, "items: expected a list")
+		case name == "items":
+			for i := 0; i < len(value.Content) && !p.full(); i++ {
+				p.object(value.Content[i], kind)
+			}
 		}
 	}
+}
+
+// listMetadata is checked, and then has no effect. kubectl takes an object's metadata there too.
+type listMetadata struct {
+	List   metav1.ListMeta
+	Object metav1.ObjectMeta
 }
 
 func (p *parser) pod(node *yaml.Node) {

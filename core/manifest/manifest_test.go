@@ -34,7 +34,7 @@ func TestEverySpellingGivesTheSameUID(t *testing.T) {
 		"YAML 1.1":        strings.Replace(web, "true", "yes", 1),
 		"merge":           strings.Replace(web, "- name: c", "- <<: {name: c, image: overridden}", 1),
 		"JSON with tabs":  asJSON,
-		"List":            `{"apiVersion": "v1", "kind": "List", "items": [` + asJSON + `]}`,
+		"List":            `{"apiVersion": "v1", "kind": "List", "metadata": {"resourceVersion": "", "name": "all"}, "items": [` + asJSON + `]}`,
 	} {
 		pods, err := Parse("/m/web.yaml", []byte(text), "Node1")
 		if err != nil || len(pods) != 1 || pods[0].UID != webUID || podspec.FullName(pods[0].Pod) != "default/web-node1" {
@@ -64,6 +64,14 @@ func TestProblemsNameTheirLine(t *testing.T) {
 		{edit("    image", "\timage"), "f:9: not valid YAML or JSON: the line is indented with a tab"},
 		{edit("kind: Pod", "kind: Deployment"), `f:2: kind is "Deployment"`},
 		{web + "---\n" + web, "f:16: the pod at line 1 has the same name"},
+		{edit("apiVersion", "# a pod\napiversion"), `f:2: unknown field "apiversion"; did you mean "apiVersion"?`},
+		{edit("kind", "knd"), `f:2: unknown field "knd"; did you mean "kind"?`},
+		{edit("    args", "   args"), "f:10: not valid YAML or JSON"},
+		{web + "---\nkind: List\nitems: other.yaml\n", "f:14: items: expected a list"},
+		{web + "---\nkind: List\nitem: []\n", `f:14: unknown field "item" in a List; did you mean "items"?`},
+		{web + "---\nkind: List\nmetadata: {nmae: x}\n", `f:14: unknown field "metadata.nmae"`},
+		{web + "---\nkind: List\napiVersion: v2\n", `f:14: apiVersion is "v2"`},
+		{edit(`["😀"]`, "["+strings.Repeat("a,", maxItems+1)+"]"), "f:10: spec.containers[0].args: the list has more than the limit of 10000 items"},
 		{"# nothing\n", "f:1: the file defines no pod"},
 		{string(bomb) + edit("name: web", "<<: *a39"), "over the limit of 250000 values"},
 		{edit("metadata:", "metadata: &m\n  <<: *m"), "nested deeper than the limit"},
@@ -71,6 +79,23 @@ func TestProblemsNameTheirLine(t *testing.T) {
 	} {
 		if pods, err := Parse("f", []byte(tc[0]), "n"); pods != nil || err == nil || !strings.Contains(err.Error(), tc[1]) {
 			t.Errorf("got %.300v\nwant %s", err, tc[1])
+		}
+	}
+}
+
+func TestEveryPodOfAFileCounts(t *testing.T) {
+	pod := func(name string) string {
+		return `{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "` + name + `"}, "spec": {"containers": [{"name": "c", "image": "r.io/i"}]}}`
+	}
+	for name, text := range map[string]string{
+		"documents":       pod("a") + "\n---\n" + pod("b"),
+		"as jq prints":    pod("a") + "\n" + pod("b") + "\n",
+		"List":            `{"kind": "List", "items": [` + pod("a") + "," + pod("b") + "]}",
+		"escaped slashes": strings.ReplaceAll(pod("a")+pod("b"), "/", `\/`),
+	} {
+		pods, err := Parse("f", []byte(text), "n")
+		if err != nil || len(pods) != 2 || pods[0].Name != "a-n" || pods[1].Name != "b-n" || pods[1].Spec.Containers[0].Image != "r.io/i" {
+			t.Errorf("%s: got %.200v, %v", name, pods, err)
 		}
 	}
 }

@@ -1,4 +1,4 @@
-// Package textfile reads files as people save them: with CRLF, a byte-order mark or in UTF-16.
+// Package textfile reads files as people save them: with CRLF, a byte-order mark or in UTF-16, and as YAML or JSON.
 package textfile
 
 import (
