@@ -107,12 +107,46 @@ func TestFor(t *testing.T) {
 
 func TestBadProviderConfig(t *testing.T) {
 	for name, want := range map[string]string{
-		"absent": `provider "absent"`, "../sh": "its name must be", "x, tokenAttributes: {}": "tokenAttributes needs", "x, arg: []": `unknown field "arg"`,
+		"absent": `provider "absent"`, "../sh": "its name must be", "x, tokenAttributes: {}": "tokenAttributes needs", "x, arg: []": `p.yaml:1: unknown field "providers[0].arg"; did you mean "args"?`,
 	} {
 		if _, err := New(Options{ProviderConfig: write(t, "p.yaml", providerConfig(name)), ProviderBinDir: "."}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q in it", name, err, want)
 		}
 	}
+}
+
+func TestProviderConfigAsPeopleSaveIt(t *testing.T) {
+	one := providerConfig("x") + "\n"
+	specs, err := parseProviders("p", []byte("---\n# licence\n---\n"+one+"---\n"))
+	if err != nil || len(specs) != 1 || specs[0].Name != "x" || specs[0].DefaultCacheDuration.Hours() != 1 || specs[0].Env[0].Value != "1" {
+		t.Errorf("got %v, %v", specs, err)
+	}
+	for text, want := range map[string]string{
+		one + "---\n" + one:                              "p:4: a second document",
+		strings.Replace(one, "1h", "an hour", 1):         "p:2: providers[0].defaultCacheDuration: expected a duration",
+		strings.Replace(one, "env:", "name: y, env:", 1): `p:2: duplicate field "name"; it is also at line 1`,
+	} {
+		if _, err := parseProviders("p", []byte(text)); err == nil || !strings.HasPrefix(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
+func FuzzProviderConfig(f *testing.F) {
+	for _, seed := range []string{providerConfig("x"), providerConfig("../x, tokenAttributes: {}"), "providers: &a [*a, null]", ""} {
+		f.Add([]byte(seed))
+	}
+	f.Fuzz(func(t *testing.T, text []byte) {
+		specs, err := parseProviders("p", text)
+		if err != nil && (specs != nil || !strings.HasPrefix(err.Error(), "p:")) {
+			t.Errorf("got %v and %v", specs, err)
+		}
+		for _, spec := range specs {
+			if program, err := spec.program("absent"); err == nil {
+				t.Errorf("%q led out of the folder, to %s", spec.Name, program)
+			}
+		}
+	})
 }
 
 // No config hands a login to a registry that it does not name.

@@ -10,8 +10,8 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/yaml"
 
+	"github.com/kernlet/kernlet/core/manifest"
 	"github.com/kernlet/kernlet/core/textfile"
 )
 
@@ -51,9 +51,9 @@ func loadProviders(configPath, binDir string) (providers []*provider, err error)
 		if err != nil {
 			return nil, fmt.Errorf("credential provider config: %w", err)
 		}
-		specs, err := parseProviders(text)
+		specs, err := parseProviders(path, text)
 		if err != nil {
-			errs = append(errs, fmt.Errorf("%s: %w", path, err))
+			errs = append(errs, err)
 		}
 		for _, spec := range specs {
 			program, err := spec.program(binDir)
@@ -72,16 +72,16 @@ func loadProviders(configPath, binDir string) (providers []*provider, err error)
 	return providers, errors.Join(errs...)
 }
 
-func parseProviders(text []byte) ([]providerSpec, error) {
-	var file struct {
+func parseProviders(path string, text []byte) ([]providerSpec, error) {
+	file, err := manifest.Decode[struct {
 		metav1.TypeMeta `json:",inline"`
 		Providers       []providerSpec `json:"providers"`
-	}
-	if err := yaml.UnmarshalStrict(text, &file); err != nil {
+	}](path, text)
+	if err != nil {
 		return nil, err
 	}
 	if file.Kind != "CredentialProviderConfig" || !strings.HasPrefix(file.APIVersion, "kubelet.config.k8s.io/v1") {
-		return nil, errors.New("it must be a CredentialProviderConfig of kubelet.config.k8s.io/v1")
+		return nil, fmt.Errorf("%s: it must be a CredentialProviderConfig of kubelet.config.k8s.io/v1", path)
 	}
 	return file.Providers, nil
 }
