@@ -3,9 +3,11 @@ package kubelet
 import (
 	"cmp"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"maps"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -73,6 +75,10 @@ func rootDir(t *translation, v value) (err error) {
 }
 
 func reservedCPUs(t *translation, v value) error {
+	// The parser lists every CPU of a range.
+	if len(v.text) > 4096 || regexp.MustCompile(`[1-9]\d{4}`).MatchString(v.text) {
+		return errors.New("the limit is 4096 characters, and CPU 9999")
+	}
 	cpus, err := cpuset.Parse(v.text)
 	if err != nil {
 		return fmt.Errorf("%q is not a list of CPUs such as 0-1,4", v.text)

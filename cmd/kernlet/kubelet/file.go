@@ -1,19 +1,19 @@
 package kubelet
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/kernlet/kernlet/core/textfile"
 )
 
 const (
@@ -32,24 +32,16 @@ type file struct {
 
 func (f file) read(text []byte) {
 	var root *yaml.Node
-	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
-		var document yaml.Node
-		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
-			break
-		} else if err != nil {
-			// The parser leaves the line out when it is the first.
-			parts := regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`).FindStringSubmatch(err.Error())
-			f.fail(f.name+":"+cmp.Or(parts[1], "1"), errors.New("not valid YAML: "+parts[2]))
+	for document, err := range textfile.Documents(text) {
+		if err != nil {
+			f.fail(f.name+":"+strconv.Itoa(err.Line), err)
 			return
-		}
-		if len(document.Content) == 0 || isNull(document.Content[0]) {
-			continue
 		}
 		if root != nil {
-			f.fail(f.at(document.Content[0]), errors.New("a second document; the file must hold one "+kind))
+			f.fail(f.at(document), errors.New("a second document; the file must hold one "+kind))
 			return
 		}
-		root = document.Content[0]
+		root = document
 	}
 	if root == nil {
 		f.fail(f.name, errors.New("the file is empty"))
@@ -147,7 +139,7 @@ func (f file) take(s setting, e entry) {
 		}
 		v.text = strconv.FormatBool(on)
 	default:
-		if v.text = f.scalar(e.value); s.shape != exact && slices.Contains([]string{"", "0", "0s"}, v.text) {
+		if v.text = f.scalar(e.value); s.shape != exact && isZero(v.text) {
 			delete(f.values, s.field)
 			return
 		}
@@ -191,6 +183,11 @@ func (f file) record(node *yaml.Node, names ...string) map[string]string {
 		}
 	}
 	return record
+}
+
+func isZero(text string) bool {
+	duration, err := time.ParseDuration(text) // which takes 0 without a unit too
+	return text == "" || err == nil && duration == 0
 }
 
 func resolved(node *yaml.Node) *yaml.Node { return cmp.Or(node.Alias, node) }

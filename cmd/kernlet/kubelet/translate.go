@@ -18,6 +18,7 @@ const (
 	maxFileSize = 1 << 20
 	// maxExpanded bounds the text of all values, which aliases could make far longer than the files.
 	maxExpanded = 8 << 20
+	maxItems    = 10_000
 	maxProblems = 100
 )
 
@@ -93,6 +94,8 @@ func (t *translation) apply() {
 		}
 		var err error
 		switch origins[s.key] = v.origin; {
+		case len(v.items)+len(v.pairs) > maxItems:
+			err = fmt.Errorf("it has more than the limit of %d items", maxItems)
 		case s.apply != nil:
 			err = s.apply(t, v)
 		case s.key != "":

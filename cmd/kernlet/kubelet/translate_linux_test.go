@@ -1,6 +1,7 @@
 package kubelet
 
 import (
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -66,6 +67,11 @@ func TestTranslate(t *testing.T) {
 	}{
 		"kubeadm's zeros are defaults": {map[string]string{"c": fromKubeadm}, "--config c", kubeadmHCL},
 		"as Notepad saves it":          {map[string]string{"c": "\uFEFF---\r\n# a\r\n---\r\n" + strings.ReplaceAll(fromKubeadm, "\n", " # b\r\n") + "---\r\n"}, "--config c", kubeadmHCL},
+		"a zero in any unit":           {map[string]string{"c": header + "imageMinimumGCAge: 0m\nruntimeRequestTimeout: 0h0m0s"}, "--config c", ""},
+		"JSON's escapes": {
+			map[string]string{"c": `{"kind": "KubeletConfiguration", "apiVersion": "kubelet.config.k8s.io\/v1beta1", "staticPodPath": "\/m"}`},
+			"--config c", `static_pods { path = "/m" }`,
+		},
 		"JSON": {
 			map[string]string{"c": "{\n\t\"kind\": \"KubeletConfiguration\",\n\t\"apiVersion\": \"kubelet.config.k8s.io/v1beta1\",\n\t\"healthzPort\": 0\n}"},
 			"--config c", `server { healthz_port = 0 }`,
@@ -127,6 +133,37 @@ func TestAliasesAreBounded(t *testing.T) {
 	if _, _, err := translate(t, map[string]string{"c": file}, "--config=c"); err == nil || !strings.Contains(err.Error(), "aliases expanded") {
 		t.Errorf("got %.200v", err)
 	}
+}
+
+func TestRefusalsNameTheirLine(t *testing.T) {
+	for text, want := range map[string]string{
+		"reservedSystemCPUs: 0-4000000000":                               "c:3: reservedSystemCPUs: the limit is",
+		"clusterDNS: [" + strings.Repeat("a,", maxItems+1) + "]":         "c:3: clusterDNS: it has more than the limit",
+		"logging:\n  format: json\n  verbosity: 1\n maxPods: 1\nport: 1": "c:6: not valid YAML",
+	} {
+		if _, _, err := translate(t, map[string]string{"c": header + text}, "--config=c"); err == nil || !strings.HasPrefix(err.Error(), want) {
+			t.Errorf("got %.200v, want %q", err, want)
+		}
+	}
+}
+
+func FuzzFlags(f *testing.F) {
+	for _, seed := range []string{"--node-labels=a=b,c= --eviction-hard=memory.available<5%", "--register-with-taints=a:NoSchedule,=", "--reserved-cpus=0-3 --provider-id=${a}"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, line string) {
+		set := pflag.NewFlagSet("kubelet", pflag.ContinueOnError)
+		set.SetOutput(io.Discard)
+		translation := newTranslation()
+		if translation.values = Register(set).values; set.Parse(strings.Fields(line)) != nil {
+			return
+		}
+		if translation.apply(); translation.problems == nil {
+			if _, err := config.Parse("k.hcl", translation.config.HCL()); err != nil {
+				t.Error(err)
+			}
+		}
+	})
 }
 
 // Whatever is accepted can be printed as HCL that loads.
