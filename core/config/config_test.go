@@ -77,6 +77,8 @@ func TestEveryProblemHasItsLine(t *testing.T) {
 		"node {\n taints = [for x in [1] : x]\n}":                 {`k.hcl:2: "for" starts an expression`},
 		"node {\n taints = " + strings.Repeat("[", 10000) + "\n}": {`k.hcl:2: nested deeper than the limit of 32`},
 		"eviction {\n hard = { memory.available = 1 }\n}":         {`k.hcl:2: "." starts an expression`},
+		"\n" + strings.Repeat("@", maxFileSize-1):                 {`k.hcl:2: the file has more than the limit of 100000 words`},
+		"node {\n max_pods = " + strings.Repeat("9", 1e5) + "\n}": {`k.hcl:2: the number is out of range`},
 		"node {\n": {`k.hcl:1: Unclosed configuration block`},
 	} {
 		_, err := Parse("k.hcl", []byte(text))

@@ -17,6 +17,8 @@ import (
 const (
 	maxFileSize = 1 << 20
 	maxNesting  = 32
+	maxTokens   = 100_000
+	maxDigits   = 64
 	maxProblems = 100
 )
 
@@ -87,7 +89,11 @@ func (d *decoder) err() error {
 // plain refuses, before the recursive parser sees it, whatever could make parsing or evaluation
 // cost more than the file's size: deep nesting, loops and chains of operators.
 func (d *decoder) plain() bool {
-	tokens, _ := hclsyntax.LexConfig(d.text, d.whole.Filename, hcl.InitialPos) // the parser repeats these
+	tokens := d.tokens()
+	if len(tokens) > maxTokens {
+		d.fail(tokens[maxTokens].Range, "the file has more than the limit of %d words and signs", maxTokens)
+		return false
+	}
 	depth := 0
 	for i, token := range tokens {
 		if computes(tokens, i) {
@@ -95,6 +101,11 @@ func (d *decoder) plain() bool {
 			return false
 		}
 		switch token.Type {
+		case hclsyntax.TokenNumberLit:
+			if len(token.Bytes) > maxDigits {
+				d.fail(token.Range, "the number is out of range")
+				return false
+			}
 		case hclsyntax.TokenOBrace, hclsyntax.TokenOBrack, hclsyntax.TokenOParen:
 			if depth++; depth > maxNesting {
 				d.fail(token.Range, "nested deeper than the limit of %d", maxNesting)
@@ -105,6 +116,17 @@ func (d *decoder) plain() bool {
 		}
 	}
 	return true
+}
+
+// tokens stops soon after maxTokens, since a token of one byte takes a hundred in memory.
+func (d *decoder) tokens() hclsyntax.Tokens {
+	for end := 0; ; {
+		end = min(end+maxTokens, len(d.text))
+		tokens, _ := hclsyntax.LexConfig(d.text[:end], d.whole.Filename, hcl.InitialPos) // the parser repeats these
+		if end == len(d.text) || len(tokens) > maxTokens {
+			return tokens
+		}
+	}
 }
 
 func computes(tokens hclsyntax.Tokens, i int) bool {
