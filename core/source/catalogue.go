@@ -83,6 +83,14 @@ func (c *catalogue) stored() stored {
 	return saved
 }
 
+// unchangedSince dates the removals that the next update finds. Without it, a pod whose file went
+// while the machine was off would be started, and stopped once the removal had settled.
+func (c *catalogue) unchangedSince(at time.Time) {
+	for _, f := range c.files {
+		f.goneSince = at
+	}
+}
+
 // update takes the folder's files, and returns when to come back because one has yet to settle, or zero.
 func (c *catalogue) update(readings map[string]reading, now time.Time) (again time.Time) {
 	settled := func(at time.Time) bool {

@@ -108,12 +108,17 @@ func (f *Folder) Run(ctx context.Context) {
 	}
 }
 
-// watch follows the folder or, if the path is a file or does not exist yet, the nearest folder above it.
-func (f *Folder) watch(watcher *fsnotify.Watcher) {
+// nearest returns the folder or, if the path is a file or does not exist yet, the nearest folder above it.
+func (f *Folder) nearest() string {
 	dir := f.Path
 	for info, err := os.Stat(dir); (err != nil || !info.IsDir()) && dir != filepath.Dir(dir); info, err = os.Stat(dir) {
 		dir = filepath.Dir(dir)
 	}
+	return dir
+}
+
+func (f *Folder) watch(watcher *fsnotify.Watcher) {
+	dir := f.nearest()
 	for _, old := range watcher.WatchList() {
 		if old != dir {
 			_ = watcher.Remove(old)
@@ -151,6 +156,9 @@ func (f *Folder) scan() time.Duration {
 	first, now := f.running == nil, time.Now()
 	if first {
 		f.running = f.elected(now)
+		if info, err := os.Stat(f.nearest()); err == nil && info.ModTime().Before(now) {
+			f.catalogue.unchangedSince(info.ModTime())
+		}
 	}
 	again, trouble := time.Time{}, []Problem(nil)
 	if readings, err := f.readAll(now, first); err != nil {

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/hashicorp/go-hclog"
 	v1 "k8s.io/api/core/v1"
@@ -68,6 +69,15 @@ func TestFolder(t *testing.T) {
 	expect("reset two")
 	stop()
 
+	// A pod whose file went while the agent was down is not passed on even for a moment.
+	if err := errors.Join(os.Remove(filepath.Join(manifests, "web")), os.Chtimes(manifests, time.Time{}, time.Now().Add(-time.Minute))); err != nil {
+		t.Fatal(err)
+	}
+	stop = start()
+	expect("reset")
+	stop()
+
+	put("broken: [")
 	if err := os.WriteFile(record, []byte("damaged"), 0o600); err != nil {
 		t.Fatal(err)
 	}
