@@ -2,7 +2,9 @@ package poddir
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -56,11 +58,37 @@ func Hosts(pod *v1.Pod, ips []string, clusterDomain string, nodeFile []byte) ([]
 // containers have the file mounted.
 func (l Layout) WriteHosts(pod *v1.Pod, content []byte) (string, error) {
 	path := filepath.Join(l.Dir(pod.UID), "etc-hosts")
-	if has, err := os.ReadFile(path); err == nil && bytes.Equal(has, content) {
-		return path, nil
-	}
-	if err := os.WriteFile(path, content, 0o600); err != nil {
+	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
 		return "", err
 	}
-	return path, os.Chmod(path, 0o644)
+	return path, errors.Join(overwrite(file, content), file.Close())
+}
+
+// overwrite never empties the file, and leaves it as it was if the disk is full.
+func overwrite(file *os.File, content []byte) error {
+	info, err := file.Stat()
+	if err != nil {
+		return err
+	}
+	if info.Mode().Perm() != 0o644 {
+		if err := file.Chmod(0o644); err != nil {
+			return err
+		}
+	}
+	// A container can make the file as large as it likes.
+	has, err := io.ReadAll(io.LimitReader(file, int64(len(content))+1))
+	if err != nil || bytes.Equal(has, content) {
+		return err
+	}
+	if len(has) < len(content) {
+		// The part that needs new room goes first.
+		if _, err := file.WriteAt(content[len(has):], int64(len(has))); err != nil {
+			return errors.Join(err, file.Truncate(int64(len(has))))
+		}
+	}
+	if _, err := file.WriteAt(content, 0); err != nil {
+		return err
+	}
+	return file.Truncate(int64(len(content)))
 }
