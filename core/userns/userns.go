@@ -77,7 +77,11 @@ func New(podsDir string, pool Range, perPod uint32) *Allocator {
 	entries, _ := os.ReadDir(podsDir)
 	for _, entry := range entries {
 		uid := types.UID(entry.Name())
-		if held, err := checkpoint.Load[Range](a.path(uid), fileVersion); err == nil {
+		held, err := checkpoint.Load[Range](a.path(uid), fileVersion)
+		if err == nil && (held.First < nodeIDs || held.Count == 0) {
+			err = fmt.Errorf("%s: %w: it holds no range that a pod may have", a.path(uid), checkpoint.ErrUnreadable)
+		}
+		if err == nil {
 			a.taken[uid] = held
 		} else if entry.IsDir() && !errors.Is(err, fs.ErrNotExist) {
 			a.unreadable[uid] = err

@@ -30,11 +30,14 @@ func TestRangesOutlastTheAgent(t *testing.T) {
 	a.Release("a")
 	expect("d", 65536)
 
-	if err := os.WriteFile(a.path("b"), nil, 0o600); err != nil {
-		t.Fatal(err)
+	for _, damaged := range []string{"", `{"version":1,"data":{"count":65536}}`} {
+		if err := os.WriteFile(a.path("b"), []byte(damaged), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		a = New(dir, pool, 65536)
+		expect("b", 0)
+		expect("e", 0)
 	}
-	a = New(dir, pool, 65536)
-	expect("e", 0)
 }
 
 func FuzzPool(f *testing.F) {
