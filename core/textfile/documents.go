@@ -149,8 +149,8 @@ func explain(text []byte, err error, asJSON *SyntaxError) *SyntaxError {
 	}
 	if asJSON.Line >= line {
 		line, message = asJSON.Line, asJSON.Message
-	} else if odd := oddIndent(text, line); odd > 0 && asJSON.Line == 0 {
-		line, message = odd, "the line is indented with a tab or a no-break space; YAML takes plain spaces only"
+	} else if at, cause := pasted(text, line); at > 0 && asJSON.Line == 0 {
+		line, message = at, cause
 	}
 	return &SyntaxError{line, "not valid YAML or JSON: " + message}
 }
@@ -170,14 +170,20 @@ func firstFailingLine(text []byte, failure error) int {
 	})
 }
 
-// oddIndent returns that line or the one before it, if it is indented with something other than spaces, or else 0.
-func oddIndent(text []byte, line int) (odd int) {
+// pasted looks in that line and the one before it for what copying from a web page leaves behind.
+func pasted(text []byte, line int) (at int, cause string) {
 	number := 0
 	for content := range strings.Lines(string(text)) {
-		indent := content[:len(content)-len(strings.TrimLeft(content, " \t\u00a0"))]
-		if number++; (number == line-1 || number == line) && strings.ContainsAny(indent, "\t\u00a0") {
-			odd = number
+		rest := strings.TrimLeft(content, " \t\u00a0")
+		switch number++; {
+		case number != line-1 && number != line:
+		case strings.ContainsAny(content[:len(content)-len(rest)], "\t\u00a0"):
+			at, cause = number, "the line is indented with a tab or a no-break space; YAML takes plain spaces only"
+		case strings.Contains(rest, ":\u00a0") || strings.HasPrefix(rest, "-\u00a0"):
+			return number, "the line has a no-break space where YAML takes a plain one"
+		case strings.HasPrefix(content, "```"):
+			at, cause = number, "the line is a Markdown fence; remove it"
 		}
 	}
-	return odd
+	return at, cause
 }

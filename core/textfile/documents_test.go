@@ -53,6 +53,8 @@ func TestASyntaxErrorNamesTheLineToMend(t *testing.T) {
 		{head + "    f: *none\ng: 4\n", "6" + bad + "unknown anchor"},
 		{head + "    f: \"\x1b\"\ng: 4\n", "6" + bad + "control characters"},
 		{head + "\tf: 3\ng: 4\n", "6" + bad + "the line is indented with a tab"},
+		{"a:\u00a01\nb: 2\n", "1" + bad + "the line has a no-break space"},
+		{"```yaml\n" + head + "```\n", "1" + bad + "the line is a Markdown fence"},
 		{head + "---\n" + head + "   f: 3", "12" + bad + "did not find expected key"},
 		{"{\n\t\"a\": 1,\n\t\"b\": \"x\"\n\t\"c\": 3\n}\n", "4" + bad + `invalid character '"'`},
 		{"{\"a\": 1}\n\n\n{\"a\": 1}\n{\"a\" 1}\n{}\n", "5" + bad + "invalid character '1'"},
