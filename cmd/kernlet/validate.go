@@ -64,18 +64,20 @@ func validate(ctx context.Context, path string, manifests []string) (pods int, _
 			}
 			continue
 		}
+		defined := map[string][]manifest.Pod{}
 		for _, file := range files {
-			count, err := validateManifest(file, c)
-			pods, problems = pods+count, append(problems, err)
+			defined[file], err = validateManifest(file, c)
+			pods, problems = pods+len(defined[file]), append(problems, err)
 		}
+		problems = append(problems, source.Clashes(defined))
 	}
 	return pods, errors.Join(problems...)
 }
 
-func validateManifest(path string, c *config.Config) (int, error) {
+func validateManifest(path string, c *config.Config) ([]manifest.Pod, error) {
 	text, err := textfile.Read(path, manifest.MaxBytes)
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
 	pods, err := manifest.Parse(path, text, c.Node.Name)
 	problems, rules, fieldPath := []error{err}, agent.Rules(c), regexp.MustCompile(`^spec\S*[^:\s]`)
@@ -85,5 +87,5 @@ func validateManifest(path string, c *config.Config) (int, error) {
 			problems = append(problems, manifest.Problem{File: path, Line: pod.LineOf(fieldPath.FindString(message)), Message: message})
 		}
 	}
-	return len(pods), errors.Join(problems...)
+	return pods, errors.Join(problems...)
 }

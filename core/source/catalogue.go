@@ -205,6 +205,20 @@ func (c *catalogue) elect() (pods []manifest.Pod, problems []Problem) {
 	return pods, problems
 }
 
+// Clashes reports the pods that would not run if a folder with these files were read afresh, since another file defines them too.
+func Clashes(files map[string][]manifest.Pod) error {
+	c := &catalogue{files: map[string]*file{}}
+	for path, pods := range files {
+		c.files[path] = &file{pods: pods}
+	}
+	_, problems := c.elect()
+	var errs []error
+	for _, problem := range problems {
+		errs = append(errs, errors.New(problem.Message))
+	}
+	return errors.Join(errs...)
+}
+
 func (c *catalogue) kept(path string) []string {
 	var names []string
 	for _, pod := range c.files[path].pods {

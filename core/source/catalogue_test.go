@@ -11,6 +11,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/kernlet/kernlet/core/checkpoint"
+	"github.com/kernlet/kernlet/core/manifest"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -33,6 +34,16 @@ func TestStoredForm(t *testing.T) {
 	golden, _ := os.ReadFile("testdata/static-pods.v1.json")
 	if got, _ := checkpoint.Encode(checkpointVersion, restarted(t).stored()); !bytes.Equal(got, golden) {
 		t.Errorf("got %s", got)
+	}
+}
+
+func TestClashes(t *testing.T) {
+	files := map[string][]manifest.Pod{"broken": nil}
+	for _, path := range []string{"web.yaml", "a.bak"} {
+		files[path], _ = manifest.Parse(path, []byte(web("one")), "n")
+	}
+	if got, want := fmt.Sprint(Clashes(files)), "a.bak:1: default/web-n is not run from here, since web.yaml defines it too"; got != want {
+		t.Errorf("got %q, want %q", got, want)
 	}
 }
 
