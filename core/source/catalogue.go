@@ -17,8 +17,11 @@ import (
 	"github.com/kernlet/kernlet/core/podspec"
 )
 
-// How long a file must stay as it is before that counts. A file that is renamed into place is whole, and counts at once.
+// How long a file must stay as it is before that counts. A file that is renamed into place is whole, and counts at once if it stops no pod.
 const (
+	// settleRenamed is for one that replaces a running pod. A file that was created and then
+	// written to looks renamed until the event of the write arrives, which may be after it is read.
+	settleRenamed = 50 * time.Millisecond
 	// settleNew is for a file that is being written and stops no pod.
 	settleNew = 200 * time.Millisecond
 	// settleEdit is for one that is being written over the definition of a running pod.
@@ -146,8 +149,10 @@ func (c *catalogue) runs(path string) bool {
 
 func (c *catalogue) settleTime(path string, read reading) time.Duration {
 	switch {
-	case read.whole:
+	case read.whole && !c.runs(path):
 		return 0
+	case read.whole:
+		return settleRenamed
 	case !c.runs(path):
 		return settleNew
 	case bytes.HasPrefix(c.files[path].text, read.text):

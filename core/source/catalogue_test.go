@@ -58,10 +58,11 @@ func TestWhatRuns(t *testing.T) {
 	only := func(text string) map[string]string { return map[string]string{"web.yaml": text} }
 	two := web("one") + "---\n" + strings.Replace(web("extra"), "web", "other", 1)
 	for name, steps := range map[string][]step{
-		"a rename counts at once":       {{only("!" + web("two")), 0, "two"}},
+		"a rename replaces in a moment": {{only("!" + web("two")), 49 * ms, "one"}, {only("!" + web("two")), ms, "two"}},
+		"a write that is heard of late": {{only("!" + web("half")), 10 * ms, "one"}, {only(web("half")), 2 * second, "one"}},
 		"an edit in place must settle":  {{only(web("two")), 2 * second, "one"}, {only(web("three")), 2 * second, "one"}, {only(web("three")), second, "three"}},
 		"empty or broken keeps the pod": {{only(""), time.Hour, "one, 1 problem"}, {only("!{spec: ["), time.Hour, "one, 1 problem"}, {only(web("one")), 0, "one"}},
-		"a valid first half waits":      {{only("!" + two), 0, "one extra"}, {only(web("one")), 9 * second, "one extra"}, {only(web("one")), second, "one"}},
+		"a valid first half waits":      {{only("!" + two), 50 * ms, "one extra"}, {only(web("one")), 9 * second, "one extra"}, {only(web("one")), second, "one"}},
 		"delete and write anew":         {{nil, 400 * ms, "one"}, {only(web("one")), time.Hour, "one"}},
 		"a removal counts":              {{nil, 500 * ms, ""}, {only("!" + web("one")), 0, "one"}},
 		"save by rename to a backup": {
