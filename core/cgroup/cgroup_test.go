@@ -2,6 +2,8 @@ package cgroup
 
 import (
 	"fmt"
+	"path"
+	"strings"
 	"testing"
 	"time"
 
@@ -50,4 +52,17 @@ func TestWider(t *testing.T) {
 	if got := fmt.Sprint(limits{2, 0, 5, 0, nil}.wider(limits{4, 7, 3, 0, nil})); got != "{4 0 5 0 map[]}" {
 		t.Errorf("got %s", got)
 	}
+}
+
+func FuzzRoot(f *testing.F) {
+	for _, root := range []string{"", "/a//b/", "/a.slice/a-b.slice", "-.slice", "../.."} {
+		f.Add(root, true)
+		f.Add(root, false)
+	}
+	f.Fuzz(func(t *testing.T, root string, systemd bool) {
+		o := Options{Enabled: true, Root: root, Systemd: systemd}
+		if all, pod := o.AllPodsPath(), o.PodPath(&v1.Pod{}); !strings.HasPrefix(pod, all+"/") || !strings.Contains(path.Base(all), "kubepods") {
+			t.Errorf("a pod is at %q, and all pods at %q", pod, all)
+		}
+	})
 }

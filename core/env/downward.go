@@ -11,7 +11,8 @@ import (
 )
 
 func (s Sources) field(path string) (string, error) {
-	if name, key, indexed := strings.Cut(strings.TrimSuffix(path, "']"), "['"); indexed && name == "metadata.labels" {
+	name, key, _ := strings.Cut(path, "['")
+	if key, indexed := strings.CutSuffix(key, "']"); indexed && name == "metadata.labels" {
 		return s.Pod.Labels[key], nil
 	} else if indexed && name == "metadata.annotations" {
 		return s.Pod.Annotations[key], nil

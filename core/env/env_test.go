@@ -124,3 +124,17 @@ func TestServiceVariables(t *testing.T) {
 		t.Errorf("without links got %v", got)
 	}
 }
+
+func FuzzFieldPath(f *testing.F) {
+	for _, seed := range []string{"metadata.labels['a']", "metadata.labels['a", "metadata.labels['']']", "metadata.annotations['a']", "['", "status.podIP"} {
+		f.Add(seed)
+	}
+	pod := &v1.Pod{}
+	pod.Labels = map[string]string{"a": "label"}
+	f.Fuzz(func(t *testing.T, path string) {
+		got, err := Sources{Pod: pod, HostIPs: func() []string { return nil }}.field(path)
+		if (got == "label") != (path == "metadata.labels['a']") || err != nil && got != "" {
+			t.Errorf("%q gave %q, %v", path, got, err)
+		}
+	})
+}

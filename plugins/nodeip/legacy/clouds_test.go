@@ -4,8 +4,11 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/http/httptest"
+	"net/netip"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -204,6 +207,29 @@ func TestAnOutageKeepsTheLastGoodAddresses(t *testing.T) {
 			sample.Outcome(t.Context(), strategy, nil)
 			if got := during(); got != c.want {
 				t.Errorf("%s: got %q, want %q", name, got, c.want)
+			}
+		}
+	})
+}
+
+// Whatever one page holds, the plugin fails or gives addresses that parse.
+func FuzzOnePage(f *testing.F) {
+	var paths []string
+	var owners []int
+	for i, c := range clouds() {
+		for _, path := range slices.Sorted(maps.Keys(c.pages)) {
+			f.Add(uint(len(paths)), `{"networks": [null], "network": {"interface": [{}]}} ../%zz`)
+			paths, owners = append(paths, path), append(owners, i)
+		}
+	}
+	f.Fuzz(func(t *testing.T, page uint, text string) {
+		page %= uint(len(paths))
+		c := clouds()[owners[page]]
+		c.pages[paths[page]] = text
+		_, answer := sample.Outcome(t.Context(), c.serve(t, nil), nil)
+		for _, address := range answer.Addresses {
+			if _, err := netip.ParseAddr(address.Address); err != nil && (address.Type == nodeip.InternalIP || address.Type == nodeip.ExternalIP) {
+				t.Errorf("%q became the address %q", text, address.Address)
 			}
 		}
 	})
