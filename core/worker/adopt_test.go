@@ -89,3 +89,22 @@ func TestAStartWhoseReplyIsLostStillGetsItsHook(t *testing.T) {
 	s.settle()
 	expect(t, s.status(), "Running, a/0 ready")
 }
+
+func TestASpoiltStartThatCannotBeRemovedHoldsNothingUp(t *testing.T) {
+	s := newStage(`{restartPolicy: Never, containers: [{name: a}]}`)
+	s.settle()
+	s.runtime.Instances[0].State, s.runtime.Instances[0].Spoilt = Created, true
+	s.restartAgent()
+	for range 3 {
+		expect(t, s.settle(RemoveInstance), "[remove container a0]")
+		s.end(Key{RemoveInstance, "a0"}, Result{Failure: &Failure{}})
+		s.now = s.now.Add(time.Second)
+	}
+	expect(t, s.settle(RemoveInstance, Start), "[start container a]")
+	expect(t, s.status(), "Pending, a/0 ContainerCreating")
+	s.settle(RemoveInstance)
+	expect(t, s.status(), "Running, a/1 ready")
+	s.exit("a1", 0)
+	s.settle(RemoveInstance)
+	expect(t, s.status(), "Succeeded, a/1 exit 0")
+}

@@ -90,8 +90,11 @@ func (p *planner) startContainer(c podspec.Container, sandbox Sandbox, possible 
 	case newest.alive() || p.busy(Key{Stop, newest.ID}):
 		return idle
 	case newest.State == Created && (newest.Spoilt || newest.SandboxID != sandbox.ID || newest.Hash != c.Hash()):
-		p.removeInstance(newest)
-		return awaitsStart
+		if !p.unremovable(newest) {
+			p.removeInstance(newest)
+			return awaitsStart
+		}
+		upcoming.Attempt, upcoming.Crashes = newest.Attempt+1, newest.Crashes
 	case newest.State == Created:
 		upcoming = newest
 	case !p.runsAgain(c, newest, sandbox):
@@ -125,6 +128,14 @@ func (p *planner) startContainer(c podspec.Container, sandbox Sandbox, possible 
 		return idle
 	}
 	return awaitsStart
+}
+
+// unremovable says that an instance's successor must take the next attempt number. After an aborted start,
+// containerd may keep a task that it cannot delete until the pod's cgroup is emptied.
+func (r *Run) unremovable(instance Instance) bool {
+	const enoughTries = 3
+	t := r.task(Key{RemoveInstance, instance.ID}, "")
+	return !t.busy && t.failure != nil && t.tries >= enoughTries
 }
 
 // startRevision makes each life of a container, and each new image, pull and fail afresh.

@@ -2,6 +2,7 @@ package worker
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -51,14 +52,14 @@ func (r *Run) containerStatus(c podspec.Container, due bool, now time.Time) v1.C
 	return status
 }
 
-// reportableLives leaves out an instance that has not got under way.
+// reportableLives leaves out the instances that have not got under way.
 func (r *Run) reportableLives(c podspec.Container) []Instance {
-	lives := r.observed.lives(c.Name)
+	lives := slices.DeleteFunc(r.observed.lives(c.Name), func(i Instance) bool { return i.State == Created })
 	if len(lives) == 0 {
 		return nil
 	}
 	doomed := lives[0].alive() && r.noted(lives[0].ID).hookFailed
-	if doomed || lives[0].State == Created || r.starting(lives[0]) {
+	if doomed || r.starting(lives[0]) {
 		return lives[1:]
 	}
 	return lives
