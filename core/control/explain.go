@@ -119,6 +119,7 @@ func adviceFor(wait worker.Wait) advice {
 		worker.RunSandbox:      {"its sandbox and network", "the dns plugin, or the runtime's RunPodSandbox", "check the CNI config and kernlet plugins; " + runtimeLog},
 		worker.Pull:            {"the image of container %", "the runtime's PullImage", "check the image's name, its pull secrets and that the node can reach the registry"},
 		worker.Start:           {"container % to start", "the runtime's CreateContainer or StartContainer, or the postStart hook", runtimeLog},
+		worker.AwaitStart:      {"container % to start", "a StartContainer call that a crash interrupted", runtimeLog},
 		worker.RunToEnd:        {"init container % to finish", "the container itself", "kubectl logs POD -c %"},
 		worker.ProbeStartup:    {"container % to pass its startup probe", "the container itself", "kubectl logs POD -c %; check the probe's port, path and timeout"},
 		worker.ProbeReadiness:  {"container % to pass its readiness probe", "the container itself", "kubectl logs POD -c %; check the probe's port, path and timeout"},

@@ -85,6 +85,8 @@ func (r *runner) do(ctx context.Context, action worker.Action, waiting func(work
 		return r.warn(ctx, action, "FailedCreatePodSandBox", "Failed to create pod sandbox", r.runSandbox(ctx, action, saying(waiting)))
 	case worker.AwaitImage:
 		return r.awaitImage(ctx, action)
+	case worker.AwaitStart:
+		return awaitStart(ctx)
 	case worker.AnnounceBackOff:
 		r.announceBackOff(action)
 	case worker.Allocate:

@@ -85,6 +85,17 @@ func (r *runner) postStart(ctx context.Context, action worker.Action, id string,
 	return worker.Result{}
 }
 
+// awaitStart only waits: if the container comes up, the runtime's event ends the action.
+func awaitStart(ctx context.Context) error {
+	const slowStart = 15 * time.Second
+	select {
+	case <-time.After(slowStart):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
 func (r *runner) hasImages(ctx context.Context, needed worker.Images) bool {
 	for _, ref := range needed.Volumes {
 		if !r.Images.Has(ctx, ref) {

@@ -21,6 +21,7 @@ const (
 	Pull            Verb = "pull image"      // container name
 	AwaitImage      Verb = "await image"     // container name; lasts until the node has it by other means than a pull
 	Start           Verb = "start container" // container name; creates, starts and runs the postStart hook
+	AwaitStart      Verb = "await start"     // instance ID; lasts as long as a start that an earlier agent began might
 	ProbeStartup    Verb = "startup probe"   // instance ID; each probe action lasts until its answer changes
 	ProbeLiveness   Verb = "liveness probe"  // instance ID
 	ProbeReadiness  Verb = "readiness probe" // instance ID
@@ -44,7 +45,7 @@ const (
 
 // changesRuntime says whether only a new look at the runtime tells what the action achieved.
 func (v Verb) changesRuntime() bool {
-	return v == RunSandbox || v == Start || v == Stop || v == RemoveInstance || v == RemoveSandbox
+	return v == RunSandbox || v == Start || v == AwaitStart || v == Stop || v == RemoveInstance || v == RemoveSandbox
 }
 
 func (v Verb) isProbe() bool { return v == ProbeStartup || v == ProbeLiveness || v == ProbeReadiness }

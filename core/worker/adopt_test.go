@@ -108,3 +108,15 @@ func TestASpoiltStartThatCannotBeRemovedHoldsNothingUp(t *testing.T) {
 	s.settle(RemoveInstance)
 	expect(t, s.status(), "Succeeded, a/1 exit 0")
 }
+
+func TestAStartThatOutlastsTheAgentIsAwaited(t *testing.T) {
+	s := newStage(`{restartPolicy: Never, containers: [{name: a}]}`)
+	s.settle()
+	s.runtime.Instances[0].State, s.runtime.Instances[0].Begun = Created, true
+	s.restartAgent()
+	expect(t, s.settle(AwaitStart), "[await start a0]")
+	expect(t, s.status(), "Pending, a/0 ContainerCreating")
+	s.runtime.Instances[0].State = Running
+	expect(t, s.settle(AwaitStart), "[]")
+	expect(t, s.status(), "Running, a/0 ready")
+}

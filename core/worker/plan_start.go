@@ -89,6 +89,9 @@ func (p *planner) startContainer(c podspec.Container, sandbox Sandbox, possible 
 		upcoming = newest
 	case newest.alive() || p.busy(Key{Stop, newest.ID}):
 		return idle
+	case p.inDoubt(newest):
+		p.ensure(Action{Key: Key{AwaitStart, newest.ID}, Container: c, Instance: newest})
+		return awaitsStart
 	case newest.State == Created && (newest.Spoilt || newest.SandboxID != sandbox.ID || newest.Hash != c.Hash()):
 		if !p.unremovable(newest) {
 			p.removeInstance(newest)

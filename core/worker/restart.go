@@ -51,13 +51,21 @@ func (r *Run) restarts(c podspec.Container, instance Instance) bool {
 	}
 }
 
-// hadItsOnlyRun is true of a container that must not run twice, and that a runtime which died during its start calls Created.
-func (r *Run) hadItsOnlyRun(instance Instance) bool {
+// inDoubt is true of a container that must not run twice, and that the runtime calls Created although its start
+// was begun. Either that start is still under way, or the runtime died during it and has forgotten the outcome.
+func (r *Run) inDoubt(instance Instance) bool {
 	if instance.State != Created || !instance.Begun || instance.Spoilt || r.starting(instance) {
 		return false
 	}
 	c, inSpec := podspec.Find(r.pod, instance.Name)
 	return inSpec && r.policy(c) == v1.RestartPolicyNever
+}
+
+// givenUp says whether an instance in doubt counts as having run.
+func (r *Run) givenUp(instance Instance, observed *Observed, known []Instance) bool {
+	sandbox, _ := observed.sandbox()
+	return instance.SandboxID != sandbox.ID || r.done(Key{AwaitStart, instance.ID}, "") ||
+		slices.ContainsFunc(known, func(was Instance) bool { return was.ID == instance.ID && was.State == Exited })
 }
 
 // runsAgain is restarts, and also has init containers set up each new sandbox.

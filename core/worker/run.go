@@ -128,7 +128,7 @@ func (r *Run) Observe(observed Observed) {
 		known = r.adopt(observed)
 	}
 	for i, instance := range observed.Instances {
-		if r.hadItsOnlyRun(instance) {
+		if r.inDoubt(instance) && r.givenUp(instance, &observed, known) {
 			observed.Instances[i] = instance.lost()
 			observed.Instances[i].Message = "The runtime was interrupted while it started the container, which may have run"
 		}

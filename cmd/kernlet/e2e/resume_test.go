@@ -73,14 +73,21 @@ wc -l <runs
 `, "Evicted\n1")
 }
 
-// A stand-in for runc holds the container's creation until the agent is dead.
+// A stand-in for runc holds one step of the container's start until the agent has died and come back.
 func TestAJobSurvivesTheAgentsDeathDuringItsStart(t *testing.T) {
-	harness.Alone(t).Expect(worker+`
-runc=$(command -v runc)
+	for name, tc := range map[string]struct{ step, victims, want string }{
+		"the call goes on":          {"start", "$agent", "0 aborted\n0\nheld-job"},
+		"an aborted call is redone": {"create", "$agent $(pgrep -P $agent -x sleep)", "1 aborted\n0\nheld-job"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			harness.Alone(t).Expect(worker+`
+runc=$(command -v runc) agent=$(lab agent pid) log=`+harness.LogFile(harness.Name(), "containerd")+`
+aborts() { grep -c 'StartContainer for.*context canceled' "$log" || true; }
+before=$(aborts)
 cp "$runc" real-runc
 cat >slow-runc <<SH
 #!/bin/bash
-if [[ " \$* " == *" create "* && ! -e $PWD/held ]] && grep -q held-job "/run/containerd/io.containerd.runtime.v2.task/k8s.io/\${@: -1}/config.json"; then
+if [[ " \$* " == *" `+tc.step+` "* && ! -e $PWD/held ]] && grep -q held-job "/run/containerd/io.containerd.runtime.v2.task/k8s.io/\${@: -1}/config.json"; then
   touch $PWD/held
   until [[ -e $PWD/go ]]; do sleep 0.05; done
 fi
@@ -91,15 +98,19 @@ mount --bind slow-runc "$runc"
 trap 'umount -l "$runc"' EXIT
 worker p Never 'echo held-job >>/d/runs' | apply
 eventually test -e held
-lab agent kill
-sleep 1
-touch go
+kill -KILL `+tc.victims+`
+eventually test ! -e "/proc/$agent"
 lab agent start
+sleep 2
+touch go
 finished p
+echo "$(($(aborts) - before)) aborted"
 field p '{.status.containerStatuses[0].restartCount}{"\n"}'
 cat runs
 k delete pod p --timeout=30s >/dev/null
-`, "0\nheld-job")
+`, tc.want)
+		})
+	}
 }
 
 func TestASandboxThatHasLostItsNetworkIsReplaced(t *testing.T) {
