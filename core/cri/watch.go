@@ -27,6 +27,7 @@ const (
 type Pods interface {
 	Found(remnant worker.Remnant)
 	Wake(uid types.UID)
+	Progressed(uid types.UID)
 }
 
 // Watcher turns the runtime's changes into hints for the pods' workers.
@@ -102,6 +103,8 @@ func (w *Watcher) hint(event *runtimeapi.ContainerEventResponse) {
 	case uid != "" && kind == runtimeapi.ContainerEventType_CONTAINER_STARTED_EVENT && event.GetContainerId() == sandbox.GetId():
 		// An agent that was killed may have asked for a sandbox whose pod is gone by now.
 		w.pods.Found(remnant(sandbox.GetLabels(), sandbox.GetAnnotations()))
+	case uid != "" && (kind == runtimeapi.ContainerEventType_CONTAINER_CREATED_EVENT || kind == runtimeapi.ContainerEventType_CONTAINER_STARTED_EVENT):
+		w.pods.Progressed(uid)
 	case uid != "":
 		w.pods.Wake(uid)
 	case sandbox == nil:

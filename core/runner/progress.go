@@ -19,7 +19,7 @@ func (r *runner) recall(observed *worker.Observed, first bool) {
 		case !r.safeInPaths(instance.Name):
 		case instance.State == worker.Created:
 			observed.Instances[i].Begun = r.Dirs.HasLinkedLog(r.first, instance.Name, instance.ID)
-		case instance.State == worker.Running && first:
+		case first:
 			observed.Instances[i].Marks = r.Dirs.Marks(r.first.UID, instance.Name, instance.ID)
 		}
 	}
@@ -33,6 +33,17 @@ func (r *runner) safeInPaths(container string) bool {
 // mark only logs a failure: a full disk is no reason to keep a pod from becoming ready.
 func (r *runner) mark(action worker.Action, id string, mark poddir.Mark, holds bool) {
 	r.logUnrecorded(action, r.Dirs.SetMark(action.Pod.UID, action.Container.Name, id, mark, holds))
+}
+
+// recordStop keeps the next agent from taking a polite exit for work done.
+func (r *runner) recordStop(action worker.Action) {
+	switch {
+	case action.Cause == "" || action.Cause == worker.PodEnds || !r.safeInPaths(action.Container.Name):
+	case action.Cause.Outdates():
+		r.mark(action, action.Target, poddir.Outdated, true)
+	default:
+		r.mark(action, action.Target, poddir.Failed, true)
+	}
 }
 
 // recordVerdict leaves out static pods, which start again after the shutdown that ends them.

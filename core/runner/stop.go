@@ -30,6 +30,7 @@ func (r *runner) announceStop(action worker.Action) {
 	case action.Cause == worker.PodEnds || action.Cause == worker.SandboxLost:
 		message = "Stopping container " + action.Container.Name
 	}
+	r.recordStop(action)
 	r.record(action, v1.EventTypeNormal, "Killing", message)
 }
 

@@ -117,7 +117,11 @@ const (
 	FailedLiveness Cause = "failed liveness probe"
 	FailedStartup  Cause = "failed startup probe"
 	FailedHook     Cause = "failed its postStart hook"
+	FailedEarlier  Cause = "was being stopped by an earlier agent"
 )
+
+// Outdates says whether the container is replaced whatever its restart policy.
+func (c Cause) Outdates() bool { return c == SpecChanged || c == Resized }
 
 // Result is what an action achieved.
 type Result struct {

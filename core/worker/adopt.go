@@ -22,6 +22,11 @@ func (r *Run) adopt(observed Observed) []Instance {
 		if instance.State == Running {
 			r.adoptRunning(instance)
 		}
+		if instance.Marks.Outdated {
+			r.note(instance.ID).cause = SpecChanged
+		} else if instance.Marks.Failed {
+			r.note(instance.ID).cause = FailedEarlier
+		}
 	}
 	reported := reportedInstances(r.desired)
 	for i := range reported {

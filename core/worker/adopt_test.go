@@ -120,3 +120,27 @@ func TestAStartThatOutlastsTheAgentIsAwaited(t *testing.T) {
 	expect(t, s.settle(AwaitStart), "[]")
 	expect(t, s.status(), "Running, a/0 ready")
 }
+
+func TestAStopKeepsItsMeaningAcrossAgents(t *testing.T) {
+	for _, tc := range []struct {
+		policy string
+		marks  Marks
+		want   string
+	}{
+		{"OnFailure", Marks{}, "Succeeded, a/0 exit 0"},
+		{"OnFailure", Marks{Failed: true}, "Running, a/1 ready"},
+		{"Never", Marks{Failed: true}, "Succeeded, a/0 exit 0"},
+		{"Never", Marks{Outdated: true}, "Running, a/1 ready"},
+	} {
+		for _, exited := range []bool{true, tc.marks == Marks{}} {
+			s := newStage(`{restartPolicy: ` + tc.policy + `, containers: [{name: a}]}`)
+			s.settle()
+			if s.runtime.Instances[0].Marks = tc.marks; exited {
+				s.exit("a0", 0)
+			}
+			s.restartAgent()
+			s.settle()
+			expect(t, s.status(), tc.want)
+		}
+	}
+}

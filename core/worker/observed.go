@@ -16,12 +16,14 @@ type Observed struct {
 	Verdict *Verdict
 }
 
-// Marks is how far an earlier agent had got with a running instance.
+// Marks is how far an earlier agent had got with an instance.
 type Marks struct {
 	// HookOwed says that its postStart hook has not succeeded.
 	HookOwed bool
 	// Started and Ready are the last answers of its probes.
 	Started, Ready bool
+	// Outdated and Failed say that it was told to stop while its pod went on: for a new spec, or for any other cause.
+	Outdated, Failed bool
 }
 
 // Sandbox is one of a pod's sandboxes.

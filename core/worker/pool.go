@@ -74,7 +74,7 @@ func (p *Pool) Remove(pod *v1.Pod) {
 func (p *Pool) Found(remnant Remnant) {
 	p.apply(func(t *table) []order {
 		if w := p.workers[remnant.UID]; w != nil {
-			w.hint()
+			w.hint(RunSandbox)
 		}
 		return t.found(remnant)
 	})
@@ -83,7 +83,14 @@ func (p *Pool) Found(remnant Remnant) {
 // Wake has a pod's worker read the runtime and report its status again.
 func (p *Pool) Wake(uid types.UID) {
 	if w := p.worker(uid); w != nil {
-		w.hint()
+		w.hint(RunSandbox)
+	}
+}
+
+// Progressed is Wake for a container that was created or started, which is mostly the worker's own doing.
+func (p *Pool) Progressed(uid types.UID) {
+	if w := p.worker(uid); w != nil {
+		w.hint(Start)
 	}
 }
 

@@ -31,7 +31,7 @@ func (r *Run) policy(c podspec.Container) v1.RestartPolicy {
 // restarts says whether an instance that has exited gets a successor.
 func (r *Run) restarts(c podspec.Container, instance Instance) bool {
 	n := r.noted(instance.ID)
-	if n.cause == SpecChanged || n.cause == Resized {
+	if n.cause.Outdates() {
 		return true
 	}
 	for _, rule := range c.RestartPolicyRules {

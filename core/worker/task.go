@@ -40,6 +40,15 @@ func (r *Run) done(key Key, revision string) bool { return r.task(key, revision)
 
 func (r *Run) busy(key Key) bool { return r.tasks[key] != nil && r.tasks[key].busy }
 
+func (r *Run) doing(verb Verb) bool {
+	for key, t := range r.tasks {
+		if t.busy && key.Verb == verb {
+			return true
+		}
+	}
+	return false
+}
+
 func (r *Run) anyBusy() bool {
 	for _, t := range r.tasks {
 		if t.busy {

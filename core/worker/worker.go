@@ -33,7 +33,8 @@ type worker struct {
 	// mu guards the rest, and is never held across I/O.
 	mu       sync.Mutex
 	run      *Run
-	stale    bool // the runtime may differ from what run has seen
+	stale    bool // an action has ended since the runtime was read, so nothing may be planned
+	hinted   bool // the runtime may have changed by itself
 	blind    *Wait
 	inFlight map[Key]flight
 }
@@ -54,7 +55,10 @@ func (w *worker) tell(change func(*Run)) {
 	}
 }
 
-func (w *worker) hint() { w.tell(func(*Run) { w.stale = true }) }
+// hint asks for a reading, unless an action with that verb is under way, whose end brings one.
+func (w *worker) hint(unless Verb) {
+	w.tell(func(r *Run) { w.hinted = w.hinted || !r.doing(unless) })
+}
 
 // loop says whether the pod was forgotten, and returns only after all its actions have.
 func (w *worker) loop(ctx context.Context) bool {
@@ -87,8 +91,8 @@ func (w *worker) loop(ctx context.Context) bool {
 func (w *worker) observe(ctx context.Context) bool {
 	for tries := 0; ; tries++ {
 		w.mu.Lock()
-		needed, last := w.stale || w.blind != nil, w.run.observed
-		w.stale = false
+		needed, last := w.stale || w.hinted || w.blind != nil, w.run.observed
+		w.stale, w.hinted = false, false
 		w.mu.Unlock()
 		if !needed {
 			return true
