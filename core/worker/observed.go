@@ -128,3 +128,7 @@ func (o *Observed) has(id string) bool {
 }
 
 func (o *Observed) anyAlive() bool { return slices.ContainsFunc(o.Instances, Instance.alive) }
+
+func (o *Observed) aliveOutside(sandboxID string) bool {
+	return slices.ContainsFunc(o.Instances, func(i Instance) bool { return i.alive() && i.SandboxID != sandboxID })
+}

@@ -108,7 +108,7 @@ func (p *planner) runSandbox() {
 // stopSandboxes stops all but one, each after its containers, and says whether that is over.
 // A sandbox that died by itself is stopped too, since it still holds its address.
 func (p *planner) stopSandboxes(except string) bool {
-	over := !slices.ContainsFunc(p.observed.Instances, func(i Instance) bool { return i.alive() && i.SandboxID != except })
+	over := !p.observed.aliveOutside(except)
 	for _, sandbox := range p.observed.Sandboxes {
 		occupied := slices.ContainsFunc(p.observed.Instances, func(i Instance) bool { return i.alive() && i.SandboxID == sandbox.ID })
 		if sandbox.ID != except && (occupied || !p.ensure(Action{Key: Key{StopSandbox, sandbox.ID}, Sandbox: sandbox})) {

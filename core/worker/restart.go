@@ -88,9 +88,10 @@ func (r *Run) restartAt(c podspec.Container, instance Instance) (time.Time, int)
 
 // earnedPhase is Succeeded or Failed once the pod's containers have ended for good, and empty until then.
 func (r *Run) earnedPhase() v1.PodPhase {
-	sandbox, hasSandbox := r.observed.sandbox()
+	sandbox, _ := r.observed.sandbox()
+	containers := podspec.Containers(r.pod)
 	appsOver, appFailed, cannotInit := true, false, false
-	for _, c := range podspec.Containers(r.pod) {
+	for i, c := range containers {
 		instance, exists := r.observed.newest(c.Name)
 		over := exists && instance.State == Exited && !r.busy(Key{Start, c.Name}) && !r.runsAgain(c, instance, sandbox)
 		switch {
@@ -98,9 +99,9 @@ func (r *Run) earnedPhase() v1.PodPhase {
 			appsOver, appFailed = appsOver && over, appFailed || instance.ExitCode != 0
 		case c.Role == podspec.Init && over && instance.ExitCode != 0 && !r.appsExist():
 			return v1.PodFailed
-		case c.Role == podspec.Init && over && !hasSandbox && !r.observed.anyAlive():
+		case c.Role == podspec.Init && over && (sandbox.ID == "" || instance.SandboxID != sandbox.ID) && !r.observed.aliveOutside(sandbox.ID):
 			// A new sandbox would need it to run twice.
-			cannotInit = true
+			cannotInit = cannotInit || r.initProgress(containers, sandbox) <= i
 		}
 	}
 	switch {

@@ -292,3 +292,13 @@ func TestADriverThatArrivesEndsTheWaitForTheNextTry(t *testing.T) {
 	s.run.RetryNow()
 	expect(t, s.settle(PrepareClaims), "[prepare claims]")
 }
+
+func TestAPodFailsInANewSandboxIfItsInitContainerMayNotRunAgain(t *testing.T) {
+	s := newStage(`{restartPolicy: Never, containers: [{name: a}], initContainers: [{name: i}]}`)
+	s.settle()
+	s.exit("i0", 0)
+	s.loseSandbox("box0")
+	s.runtime.Sandboxes = append(s.runtime.Sandboxes, Sandbox{ID: "box1", Attempt: 1, Ready: true})
+	s.settle()
+	expect(t, s.status(), "Failed, i/0 exit 0, a/0 exit 137")
+}
