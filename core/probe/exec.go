@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -22,6 +23,9 @@ func (p Prober) exec(ctx context.Context, target Target, action *v1.ExecAction, 
 	bounded, cancel := context.WithTimeout(ctx, timeout+runtimeSlack)
 	defer cancel()
 	command := env.Literals(target.Container.Container).ExpandAll(action.Command)
+	// A runtime that stood still when the time ran out may be awake again when the call ends.
+	var stoodStill atomic.Bool
+	defer time.AfterFunc(timeout, func() { stoodStill.Store(!p.runtimeAnswers(bounded, target)) }).Stop()
 	done, err := p.Runtime.ExecSync(bounded, &runtimeapi.ExecSyncRequest{ContainerId: target.ID, Cmd: command, Timeout: int64(timeout.Seconds())})
 	switch {
 	case err == nil && done.GetExitCode() == 0:
@@ -30,7 +34,7 @@ func (p Prober) exec(ctx context.Context, target Target, action *v1.ExecAction, 
 		return reply{verdict: failed, output: outputOf(done)}
 	case status.Code(err) != codes.DeadlineExceeded:
 		return reply{verdict: errored, output: cri.Message(err)}
-	case bounded.Err() != nil && !p.runtimeAnswers(ctx, target):
+	case stoodStill.Load() || bounded.Err() != nil && !p.runtimeAnswers(ctx, target):
 		// A frozen runtime must not get healthy containers restarted.
 		return reply{verdict: errored, output: "the container runtime does not answer"}
 	}

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -30,32 +31,35 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-// script is a runtime whose commands pass (+), fail (-), cannot be run (?), are missing (m), hang (h), or find it frozen (f), in turn.
+// script is a runtime whose commands pass (+), fail (-), cannot be run (?), are missing (m), hang (h),
+// or find it frozen for good (f) or until they are given up (t), in turn.
 type script struct {
 	runtimeapi.RuntimeServiceClient
 	turns  string
 	began  time.Time
 	times  []time.Duration
-	frozen bool
+	frozen atomic.Bool
 }
 
 func (s *script) ExecSync(ctx context.Context, _ *runtimeapi.ExecSyncRequest, _ ...grpc.CallOption) (*runtimeapi.ExecSyncResponse, error) {
 	turn := s.turns[len(s.times)]
-	s.times, s.frozen = append(s.times, time.Since(s.began)), turn == 'f'
+	s.times = append(s.times, time.Since(s.began))
+	s.frozen.Store(turn == 'f' || turn == 't')
 	switch turn {
 	case '?':
 		return nil, status.Error(codes.Unavailable, "away")
 	case 'm':
 		return nil, status.Error(codes.Unknown, "no such program")
-	case 'h', 'f':
+	case 'h', 'f', 't':
 		<-ctx.Done()
+		s.frozen.Store(turn == 'f')
 		return nil, status.Error(codes.DeadlineExceeded, "late")
 	}
 	return &runtimeapi.ExecSyncResponse{ExitCode: int32(turn - '+')}, nil
 }
 
 func (s *script) ContainerStatus(context.Context, *runtimeapi.ContainerStatusRequest, ...grpc.CallOption) (*runtimeapi.ContainerStatusResponse, error) {
-	if s.frozen {
+	if s.frozen.Load() {
 		return nil, context.DeadlineExceeded
 	}
 	return &runtimeapi.ContainerStatusResponse{}, nil
@@ -76,7 +80,7 @@ func TestAwait(t *testing.T) {
 		{"the delay holds", worker.ProbeReadiness, worker.Failing, worker.Passing, 7, "-+", "[7s 17s]"},
 		{"early tries cost a startup probe none of its own", worker.ProbeStartup, worker.Undecided, worker.Failing, 0, "----", "[0s 1s 10s 20s]"},
 		{"a pass resets the count", worker.ProbeLiveness, worker.Passing, worker.Failing, 0, "-+--", "[10s 20s 30s 40s]"},
-		{"the runtime's trouble does not count", worker.ProbeLiveness, worker.Passing, worker.Failing, 0, "??ffhh", "[10s 20s 30s 40s 50s 1m0s]"},
+		{"the runtime's trouble does not count", worker.ProbeLiveness, worker.Passing, worker.Failing, 0, "??fthh", "[10s 20s 30s 40s 50s 1m0s]"},
 		{"nor does a missing program", worker.ProbeLiveness, worker.Passing, worker.Failing, 0, "m--", "[10s 20s 30s]"},
 		{"an adopted container is asked at once, and keeps its threshold", worker.ProbeReadiness, worker.Passing, worker.Failing, 0, "--", "[0s 10s]"},
 	} {
