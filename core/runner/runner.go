@@ -52,7 +52,7 @@ func (n *Node) Open(ctx context.Context, pod *v1.Pod, retry func()) worker.Runne
 
 func (r *runner) Observe(ctx context.Context, last worker.Observed) (worker.Observed, error) {
 	observed, err := r.Runtime.Observe(ctx, r.first.UID, last, r.farewell)
-	if err == nil && len(observed.Sandboxes) > 0 && podspec.IsSafeUID(r.first.UID) {
+	if err == nil && podspec.IsSafeUID(r.first.UID) {
 		r.recall(&observed, len(last.Sandboxes) == 0)
 	}
 	return observed, err

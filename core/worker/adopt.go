@@ -12,7 +12,7 @@ import (
 
 // adopt takes over the work of the agent before this one, and returns the instances that it knew.
 func (r *Run) adopt(observed Observed) []Instance {
-	r.adopted, r.verdict = len(observed.Sandboxes) > 0, cmp.Or(observed.Verdict, r.verdict)
+	r.adopted, r.verdict = len(observed.Sandboxes) > 0 || observed.Verdict != nil, cmp.Or(observed.Verdict, r.verdict)
 	for _, sandbox := range observed.Sandboxes {
 		if r.desired.Status.StartTime == nil && sandbox.CreatedAt.Before(r.startTime) {
 			r.startTime = sandbox.CreatedAt.Truncate(time.Second)

@@ -144,3 +144,21 @@ func TestAStopKeepsItsMeaningAcrossAgents(t *testing.T) {
 		}
 	}
 }
+
+func TestAPodThatTheRuntimeHasLostWholeStartsAfresh(t *testing.T) {
+	s := newStage(`{containers: [{name: a}], initContainers: [{name: i}]}`)
+	s.run.desired.Status.InitContainerStatuses = []v1.ContainerStatus{{
+		Name: "i", ContainerID: "fake://i0", State: v1.ContainerState{Terminated: &v1.ContainerStateTerminated{ContainerID: "fake://i0"}},
+	}}
+	s.settle()
+	expect(t, s.status(), "Pending, i/1 running, a/0 PodInitializing")
+}
+
+func TestAnEvictedPodKeepsItsFilesUntilItsStatusIsStored(t *testing.T) {
+	s := newStage(`{containers: [{name: a}]}`)
+	s.settle()
+	s.run.Evict(Verdict{Reason: ReasonEvicted}, s.now)
+	expect(t, s.settle(Purge), "[]")
+	s.edit(func(pod *v1.Pod) { pod.Status.Reason = ReasonEvicted })
+	expect(t, s.settle(Purge), "[remove files]")
+}

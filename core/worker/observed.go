@@ -74,6 +74,9 @@ type Instance struct {
 // alive says whether the instance has a process, or may have.
 func (i Instance) alive() bool { return i.State == Running || i.State == Unknown }
 
+// in is false where there is no sandbox, even for an instance that only a status tells of, whose own is unknown.
+func (i Instance) in(sandbox Sandbox) bool { return sandbox.ID != "" && i.SandboxID == sandbox.ID }
+
 const (
 	lostExitCode = 137
 	lostReason   = "ContainerStatusUnknown"

@@ -154,7 +154,9 @@ func (p *planner) purge() {
 	for _, sandbox := range p.observed.Sandboxes {
 		p.ensure(Action{Key: Key{RemoveSandbox, sandbox.ID}, Sandbox: sandbox})
 	}
-	if len(p.observed.Sandboxes) == 0 && !p.keep(Key{Verb: Purge}) && !p.anyBusy() {
+	// Until the API server has heard of an eviction, the files are the only record of it.
+	recorded := p.removed || p.desired.Status.Reason == ReasonEvicted
+	if len(p.observed.Sandboxes) == 0 && recorded && !p.keep(Key{Verb: Purge}) && !p.anyBusy() {
 		p.ensure(Action{Key: Key{Verb: Purge}})
 	}
 }

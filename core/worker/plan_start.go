@@ -28,7 +28,7 @@ func (r *Run) initProgress(containers []podspec.Container, sandbox Sandbox) int 
 	total, passed := len(r.pod.Spec.InitContainers), 0
 	for i, c := range containers {
 		instance, exists := r.observed.newest(c.Name)
-		if !exists || sandbox.ID == "" || instance.SandboxID != sandbox.ID || c.Role == podspec.Ephemeral {
+		if !exists || !instance.in(sandbox) || c.Role == podspec.Ephemeral {
 			continue
 		}
 		// That a container exists proves that all before it had passed, whatever became of them since.

@@ -64,13 +64,13 @@ func (r *Run) inDoubt(instance Instance) bool {
 // givenUp says whether an instance in doubt counts as having run.
 func (r *Run) givenUp(instance Instance, observed *Observed, known []Instance) bool {
 	sandbox, _ := observed.sandbox()
-	return instance.SandboxID != sandbox.ID || r.done(Key{AwaitStart, instance.ID}, "") ||
+	return !instance.in(sandbox) || r.done(Key{AwaitStart, instance.ID}, "") ||
 		slices.ContainsFunc(known, func(was Instance) bool { return was.ID == instance.ID && was.State == Exited })
 }
 
 // runsAgain is restarts, and also has init containers set up each new sandbox.
 func (r *Run) runsAgain(c podspec.Container, instance Instance, sandbox Sandbox) bool {
-	return r.restarts(c, instance) || c.Role == podspec.Init && instance.SandboxID != sandbox.ID && r.policy(c) != v1.RestartPolicyNever
+	return r.restarts(c, instance) || c.Role == podspec.Init && !instance.in(sandbox) && r.policy(c) != v1.RestartPolicyNever
 }
 
 // restartAt says when an exited instance may be replaced, and the count of crashes that its successor records.
@@ -99,7 +99,7 @@ func (r *Run) earnedPhase() v1.PodPhase {
 			appsOver, appFailed = appsOver && over, appFailed || instance.ExitCode != 0
 		case c.Role == podspec.Init && over && instance.ExitCode != 0 && !r.appsExist():
 			return v1.PodFailed
-		case c.Role == podspec.Init && over && (sandbox.ID == "" || instance.SandboxID != sandbox.ID) && !r.observed.aliveOutside(sandbox.ID):
+		case c.Role == podspec.Init && over && !instance.in(sandbox) && !r.observed.aliveOutside(sandbox.ID):
 			// A new sandbox would need it to run twice.
 			cannotInit = cannotInit || r.initProgress(containers, sandbox) <= i
 		}
