@@ -131,6 +131,7 @@ func adviceFor(wait worker.Wait) advice {
 		worker.StopSandbox:     {"its network to be taken down", "the runtime's StopPodSandbox", "check the CNI plugins; " + runtimeLog},
 		worker.Release:         {"its claims and devices to be given back", "a dra plugin's Unprepare", "start the claim's driver again; see kernlet plugins"},
 		worker.TearDown:        {"its volumes to be unmounted", "a volume plugin", "look for a process that holds the mount, or a storage server that does not answer"},
+		worker.RemoveLogs:      {"its logs to be removed", "the file system", "see the agent's log"},
 		worker.Purge:           {"its folder to be removed", "the file system", "unmount what is named; kernlet never deletes through a mount"},
 	}
 	return cmp.Or(known[wait.Verb], advice{"the runtime to " + string(wait.Verb), "the container runtime", runtimeLog})

@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// Each call may outlast the agent by the difference of these two, at least.
+	// From its beginning, each call is covered for the difference of these two, at least.
 	anchorLife    = 27 * time.Second
 	anchorRenewal = 10 * time.Second
 )

@@ -88,7 +88,7 @@ func (l Layout) Remove(pod *v1.Pod) error {
 		// Such a pod was started by someone else, and has no files here.
 		return nil
 	}
-	if err := l.removeLogs(pod); err != nil {
+	if err := l.RemoveLogs(pod); err != nil {
 		return err
 	}
 	dir := l.Dir(pod.UID)
@@ -128,7 +128,8 @@ func remove(path string, filesToo bool) error {
 	return os.Remove(path)
 }
 
-func (l Layout) removeLogs(pod *v1.Pod) error {
+// RemoveLogs deletes a pod's logs, and the links to them.
+func (l Layout) RemoveLogs(pod *v1.Pod) error {
 	suffix := "_" + string(pod.UID)
 	links, _ := os.ReadDir(l.Links)
 	for _, link := range links {

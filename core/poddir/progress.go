@@ -13,10 +13,8 @@ import (
 	"github.com/kernlet/kernlet/core/worker"
 )
 
-// These files tell the next agent what the runtime does not record. They are not synced,
-// since a machine that loses them has lost its containers too.
-
-// Mark is a fact about one life of a container, stored as an empty file.
+// Mark is a fact about one life of a container that the runtime does not record, stored as an empty file for the next agent.
+// It is not synced, since a machine that loses it has lost its containers too.
 type Mark string
 
 // The marks. Their values are part of the files' names.
@@ -67,17 +65,10 @@ type verdict struct {
 
 // SaveVerdict records why a pod is being ended. A pod without a folder has never run, and needs no record.
 func (l Layout) SaveVerdict(uid types.UID, given worker.Verdict) error {
-	if l.Verdict(uid) != nil {
+	if _, err := os.Stat(l.Dir(uid)); errors.Is(err, fs.ErrNotExist) || l.Verdict(uid) != nil {
 		return nil
 	}
-	data, err := checkpoint.Encode(verdictVersion, verdict(given))
-	if err != nil {
-		return err
-	}
-	if err := os.WriteFile(filepath.Join(l.Dir(uid), verdictName), data, 0o600); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return nil
+	return checkpoint.Save(filepath.Join(l.Dir(uid), verdictName), verdictVersion, verdict(given))
 }
 
 // Verdict is nil unless a readable one has been saved.

@@ -15,11 +15,11 @@ func (r *runner) recall(observed *worker.Observed, first bool) {
 		observed.Verdict = r.Dirs.Verdict(r.first.UID)
 	}
 	for i, instance := range observed.Instances {
-		switch {
-		case !r.safeInPaths(instance.Name):
-		case instance.State == worker.Created:
-			observed.Instances[i].Begun = r.Dirs.HasLinkedLog(r.first, instance.Name, instance.ID)
-		case first:
+		if !r.safeInPaths(instance.Name) {
+			continue
+		}
+		observed.Instances[i].Begun = instance.State == worker.Created && r.Dirs.HasLinkedLog(r.first, instance.Name, instance.ID)
+		if first {
 			observed.Instances[i].Marks = r.Dirs.Marks(r.first.UID, instance.Name, instance.ID)
 		}
 	}

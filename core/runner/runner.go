@@ -111,6 +111,8 @@ func (r *runner) do(ctx context.Context, action worker.Action, waiting func(work
 		return r.logOnce(ctx, action, r.release(ctx, pod))
 	case worker.TearDown:
 		return r.logOnce(ctx, action, errors.Join(r.Volumes.TearDown(ctx, pod.UID), r.Cgroups.Remove(pod.UID)))
+	case worker.RemoveLogs:
+		return r.logOnce(ctx, action, r.Dirs.RemoveLogs(pod))
 	case worker.Purge:
 		return r.logOnce(ctx, action, r.purge(pod))
 	default:

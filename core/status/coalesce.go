@@ -28,18 +28,21 @@ func onlyProgress(status v1.PodStatus) bool {
 }
 
 // patience is how long a status may wait to be overtaken by a later one.
-func patience(stored, next v1.PodStatus) time.Duration {
+func patience(pod *v1.Pod, stored, next v1.PodStatus) time.Duration {
 	switch {
 	case !onlyProgress(next):
 		return 0
-	case stored.StartTime != nil && onlyProgress(stored) && !anyRan(next):
+	case stored.StartTime != nil && onlyProgress(stored) && !anyMayRun(pod, next):
 		return sandboxDelay
 	}
 	return progressDelay
 }
 
-func anyRan(status v1.PodStatus) bool {
-	return slices.ContainsFunc(podspec.Statuses(&status), func(c *v1.ContainerStatus) bool { return c.ContainerID != "" })
+// anyMayRun allows for a container in its postStart hook, which a status does not show yet.
+func anyMayRun(pod *v1.Pod, status v1.PodStatus) bool {
+	hooked := func(c podspec.Container) bool { return c.Lifecycle != nil && c.Lifecycle.PostStart != nil }
+	return slices.ContainsFunc(podspec.Containers(pod), hooked) ||
+		slices.ContainsFunc(podspec.Statuses(&status), func(c *v1.ContainerStatus) bool { return c.ContainerID != "" })
 }
 
 // hidesPullError says whether writing next over stored would skip a pull error that only last shows.

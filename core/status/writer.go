@@ -54,7 +54,7 @@ func (m *Manager) nextJob(s *slot, woken time.Time) (job, bool) {
 	case !differs:
 		return job{pod: s.stored}, true
 	}
-	if wait := patience(s.stored.Status, status) - time.Since(woken); wait > 0 {
+	if wait := patience(s.pod, s.stored.Status, status) - time.Since(woken); wait > 0 {
 		return job{wait: wait}, true
 	}
 	pod := *s.stored

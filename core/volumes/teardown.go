@@ -63,8 +63,13 @@ func (m *Manager) TearDown(ctx context.Context, uid types.UID) error {
 		for p, departure := range departures {
 			errs = append(errs, departure.wait(ctx, p))
 		}
-		if err := errors.Join(errs...); err != nil || silent == nil || !m.hasVolumeFolders(uid) {
+		if err := errors.Join(errs...); err != nil || !m.hasVolumeFolders(uid) {
 			return err
+		}
+		if silent == nil {
+			if silent = m.wakeAnother(); silent == nil {
+				return nil
+			}
 		}
 		// What is left may belong to a populator that has yet to say what it holds.
 		select {
@@ -88,6 +93,17 @@ func (d *departure) wait(ctx context.Context, p plugin) error {
 func (m *Manager) unheard() plugin {
 	for _, p := range m.plugins() {
 		if peer := m.peers[p.Name()]; (peer == nil || peer.tables == nil) && !p.Dormant() {
+			return p
+		}
+	}
+	return nil
+}
+
+// wakeAnother is for a volume that nobody claims: a populator that has lost its state folder starts dormant.
+func (m *Manager) wakeAnother() plugin {
+	for _, p := range m.plugins() {
+		if p.Dormant() {
+			m.wake(p)
 			return p
 		}
 	}

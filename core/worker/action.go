@@ -36,6 +36,7 @@ const (
 	RemoveSandbox   Verb = "remove sandbox"   // sandbox ID
 	Release         Verb = "release claims and devices"
 	TearDown        Verb = "tear down volumes"
+	RemoveLogs      Verb = "remove logs"
 	Purge           Verb = "remove files"
 
 	// These two are no actions, but a pod can wait for them.

@@ -19,8 +19,8 @@ func (r *Run) adopt(observed Observed) []Instance {
 		}
 	}
 	for _, instance := range observed.Instances {
-		if instance.State == Running {
-			r.adoptRunning(instance)
+		if instance.State == Created || instance.State == Running {
+			r.adoptProgress(instance)
 		}
 		if instance.Marks.Outdated {
 			r.note(instance.ID).cause = SpecChanged
@@ -37,9 +37,9 @@ func (r *Run) adopt(observed Observed) []Instance {
 	return reported
 }
 
-// adoptRunning believes the marks or the status, whichever has got further: either may have failed to be
+// adoptProgress believes the marks or the status, whichever has got further: either may have failed to be
 // written, and a Ready pod must stay Ready until its probes say otherwise.
-func (r *Run) adoptRunning(instance Instance) {
+func (r *Run) adoptProgress(instance Instance) {
 	n, marks := r.note(instance.ID), instance.Marks
 	for _, status := range podspec.Statuses(&r.desired.Status) {
 		if _, id, _ := strings.Cut(status.ContainerID, "://"); id == instance.ID && status.State.Running != nil {
@@ -48,7 +48,9 @@ func (r *Run) adoptRunning(instance Instance) {
 		}
 	}
 	spec, known := podspec.Find(r.desired, instance.Name)
-	n.hookOwed = marks.HookOwed && known && spec.Lifecycle != nil && spec.Lifecycle.PostStart != nil
+	if marks.HookOwed && known && spec.Lifecycle != nil && spec.Lifecycle.PostStart != nil {
+		n.hookOwed, n.hookFailed = !marks.Failed, marks.Failed
+	}
 	if marks.Started {
 		n.answers[ProbeStartup] = answer{Answer: Passing}
 	}

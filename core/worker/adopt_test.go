@@ -24,13 +24,14 @@ func TestAdoptionBelievesMarksOrStatus(t *testing.T) {
 		{Marks{Started: true}, nil, "Running, a/0 running", "[readiness probe a0]"},
 		{Marks{Started: true, Ready: true}, nil, "Running, a/0 ready", "[readiness probe a0]"},
 		{Marks{HookOwed: true}, nil, "Pending, a/0 ContainerCreating", "[start container a]"},
+		{Marks{HookOwed: true, Failed: true}, nil, "Pending, a/0 ContainerCreating", "[stop container a0]"},
 		{Marks{HookOwed: true}, []v1.ContainerStatus{reported}, "Running, a/0 ready", "[readiness probe a0]"},
 	} {
 		s := newStage(`{containers: [{name: a, startupProbe: {}, readinessProbe: {}, lifecycle: {postStart: {}}}]}`)
 		s.settle()
 		s.runtime.Instances[0].Marks, s.run.desired.Status.ContainerStatuses = tc.marks, tc.statuses
 		s.restartAgent()
-		expect(t, s.settle(Start), tc.actions)
+		expect(t, s.settle(Start, Stop), tc.actions)
 		expect(t, s.status(), tc.want)
 	}
 }
@@ -110,15 +111,31 @@ func TestASpoiltStartThatCannotBeRemovedHoldsNothingUp(t *testing.T) {
 }
 
 func TestAStartThatOutlastsTheAgentIsAwaited(t *testing.T) {
-	s := newStage(`{restartPolicy: Never, containers: [{name: a}]}`)
-	s.settle()
-	s.runtime.Instances[0].State, s.runtime.Instances[0].Begun = Created, true
-	s.restartAgent()
+	outlasting := func(policy string) *stage {
+		s := newStage(`{restartPolicy: ` + policy + `, containers: [{name: a, lifecycle: {postStart: {}}}]}`)
+		s.settle()
+		s.runtime.Instances[0].State, s.runtime.Instances[0].Begun, s.runtime.Instances[0].Marks.HookOwed = Created, true, true
+		s.restartAgent()
+		return s
+	}
+	s := outlasting("Never")
 	expect(t, s.settle(AwaitStart), "[await start a0]")
-	expect(t, s.status(), "Pending, a/0 ContainerCreating")
 	s.runtime.Instances[0].State = Running
-	expect(t, s.settle(AwaitStart), "[]")
+	expect(t, s.settle(AwaitStart, Start), "[start container a]")
+	expect(t, s.status(), "Pending, a/0 ContainerCreating")
+	s.settle()
 	expect(t, s.status(), "Running, a/0 ready")
+
+	s = outlasting("Always")
+	s.edit(deleteWithin(5))
+	expect(t, s.settle(AwaitStart), "[await start a0]")
+	s.runtime.Instances[0].State = Running
+	expect(t, s.settle(AwaitStart, Stop), "[stop container a0]")
+
+	s = outlasting("Always")
+	s.edit(deleteWithin(5))
+	s.settle()
+	expect(t, s.run.State(), Finished)
 }
 
 func TestAStopKeepsItsMeaningAcrossAgents(t *testing.T) {
@@ -154,11 +171,12 @@ func TestAPodThatTheRuntimeHasLostWholeStartsAfresh(t *testing.T) {
 	expect(t, s.status(), "Pending, i/1 running, a/0 PodInitializing")
 }
 
-func TestAnEvictedPodKeepsItsFilesUntilItsStatusIsStored(t *testing.T) {
+func TestAnEvictedPodKeepsItsFolderUntilItsStatusIsStored(t *testing.T) {
 	s := newStage(`{containers: [{name: a}]}`)
 	s.settle()
 	s.run.Evict(Verdict{Reason: ReasonEvicted}, s.now)
+	expect(t, s.settle(RemoveLogs, Purge), "[remove logs]")
 	expect(t, s.settle(Purge), "[]")
-	s.edit(func(pod *v1.Pod) { pod.Status.Reason = ReasonEvicted })
+	s.edit(func(pod *v1.Pod) { pod.Status.Phase = v1.PodFailed })
 	expect(t, s.settle(Purge), "[remove files]")
 }

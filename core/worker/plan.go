@@ -154,9 +154,12 @@ func (p *planner) purge() {
 	for _, sandbox := range p.observed.Sandboxes {
 		p.ensure(Action{Key: Key{RemoveSandbox, sandbox.ID}, Sandbox: sandbox})
 	}
-	// Until the API server has heard of an eviction, the files are the only record of it.
-	recorded := p.removed || p.desired.Status.Reason == ReasonEvicted
-	if len(p.observed.Sandboxes) == 0 && recorded && !p.keep(Key{Verb: Purge}) && !p.anyBusy() {
+	switch {
+	case len(p.observed.Sandboxes) > 0:
+	case !p.removed && !podspec.IsTerminal(p.desired.Status.Phase):
+		// Until the API server has heard of an eviction, the pod's folder is the only record of it.
+		p.ensure(Action{Key: Key{Verb: RemoveLogs}})
+	case !p.keep(Key{Verb: Purge}) && !p.anyBusy():
 		p.ensure(Action{Key: Key{Verb: Purge}})
 	}
 }

@@ -93,7 +93,7 @@ func (p *planner) startContainer(c podspec.Container, sandbox Sandbox, possible 
 		p.ensure(Action{Key: Key{AwaitStart, newest.ID}, Container: c, Instance: newest})
 		return awaitsStart
 	case newest.State == Created && (newest.Spoilt || newest.SandboxID != sandbox.ID || newest.Hash != c.Hash()):
-		if !p.unremovable(newest) {
+		if p.mayYetRun(newest) && newest.in(sandbox) || !p.unremovable(newest) {
 			p.removeInstance(newest)
 			return awaitsStart
 		}

@@ -45,6 +45,8 @@ func (p *planner) causeToStop(c podspec.Container, instance Instance, sandbox Sa
 	n := p.noted(instance.ID)
 	newest, _ := p.observed.newest(instance.Name)
 	switch {
+	case n.cause == FailedEarlier:
+		return n.cause, probeGrace(c.LivenessProbe)
 	case n.cause != "":
 		return n.cause, grace
 	case instance.SandboxID != sandbox.ID:
@@ -104,6 +106,12 @@ func (p *planner) terminate() {
 	// Cancelled starts may yet succeed, so nothing counts as stopped until they have returned.
 	for key := range p.tasks {
 		if p.busy(key) && (key.Verb == Start || key.Verb == RunSandbox) {
+			return
+		}
+	}
+	for _, instance := range p.observed.Instances {
+		if key := (Key{AwaitStart, instance.ID}); p.mayYetRun(instance) && instance.in(sandbox) && !p.done(key, "") {
+			p.ensure(Action{Key: key, Instance: instance})
 			return
 		}
 	}

@@ -51,10 +51,15 @@ func (r *Run) restarts(c podspec.Container, instance Instance) bool {
 	}
 }
 
-// inDoubt is true of a container that must not run twice, and that the runtime calls Created although its start
-// was begun. Either that start is still under way, or the runtime died during it and has forgotten the outcome.
+// mayYetRun is true of an instance that the runtime calls Created, although a start that is not this run's was begun.
+// Either that start is still under way, or the runtime died during it and has forgotten the outcome.
+func (r *Run) mayYetRun(instance Instance) bool {
+	return instance.State == Created && instance.Begun && !instance.Spoilt && !r.starting(instance)
+}
+
+// inDoubt is mayYetRun for a container that must not run twice.
 func (r *Run) inDoubt(instance Instance) bool {
-	if instance.State != Created || !instance.Begun || instance.Spoilt || r.starting(instance) {
+	if !r.mayYetRun(instance) {
 		return false
 	}
 	c, inSpec := podspec.Find(r.pod, instance.Name)

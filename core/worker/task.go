@@ -119,7 +119,7 @@ func (r *Run) succeeded(action Action, result Result, now time.Time) {
 			t.retryAt = time.Time{}
 		}
 	case Start:
-		if action.Instance.State == Running {
+		if action.Instance.ID != "" {
 			r.note(action.Instance.ID).hookOwed = false
 		}
 		if result.HookFailed != "" {

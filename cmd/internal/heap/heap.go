@@ -15,6 +15,7 @@ import (
 const (
 	quietTime  = 5 * time.Second
 	quietBytes = 256 << 10
+	workBytes  = 2 << 20
 )
 
 // TrimWhenQuiet runs until ctx ends. Between two collections it sets no timer.
@@ -23,7 +24,10 @@ func TrimWhenQuiet(ctx context.Context) {
 		// What sync.Pool holds takes two collections to go.
 		runtime.GC()
 		debug.FreeOSMemory()
-		awaitCollection(ctx)
+		// Go also collects every two minutes by itself, which is no sign of work.
+		for trimmed := allocated(); ctx.Err() == nil && allocated()-trimmed < workBytes; {
+			awaitCollection(ctx)
+		}
 	}
 }
 

@@ -143,3 +143,17 @@ ready p
 field p '{.status.initContainerStatuses[0].state.terminated.reason} {.status.containerStatuses[0].restartCount}'
 `, "Completed 1")
 }
+
+func TestAPopulatorThatHasLostItsStateStillTearsDown(t *testing.T) {
+	harness.Alone(t).Expect(worker+`
+worker p Always 'sleep 600' | sed 's/hostPath: {[^}]*}/emptyDir: {medium: Memory}/' | apply
+ready p
+folder=/var/lib/kubelet/pods/$(field p '{.metadata.uid}')
+lab agent kill
+rm /var/lib/kubelet/plugin-state/volume/local/awake
+k delete pod p --wait=false >/dev/null
+lab agent start
+eventually test ! -e "$folder"
+grep -c "$folder" /proc/self/mountinfo || true
+`, "0")
+}

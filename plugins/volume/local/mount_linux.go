@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"os"
 	"os/exec"
+	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -164,7 +165,10 @@ func mount(ctx context.Context, fsType, source, target string, options []string)
 func run(ctx context.Context, program string, args ...string) error {
 	command := exec.CommandContext(ctx, program, args...)
 	// A helper such as mount.nfs must end with its parent, or it could mount after the teardown.
-	command.SysProcAttr = &unix.SysProcAttr{Setpgid: true}
+	command.SysProcAttr = &unix.SysProcAttr{Setpgid: true, Pdeathsig: unix.SIGKILL}
+	// That signal comes when the thread ends, not the process.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
 	command.Cancel = func() error { return unix.Kill(-command.Process.Pid, unix.SIGKILL) }
 	command.WaitDelay = time.Second
 	if output, err := command.CombinedOutput(); err != nil {
