@@ -66,7 +66,8 @@ func newNode(t *testing.T) *Node {
 	if info, err := os.Stat(LogFile(Name(), "agent")); err == nil {
 		offset = info.Size()
 	}
-	n.Sh(`kubectl create namespace $NS; k wait --for=create serviceaccount/default configmap/kube-root-ca.crt`)
+	// Not `kubectl wait --for=create`, which fails at once if it is given two objects and both are missing.
+	n.Sh(`kubectl create namespace $NS; eventually k get serviceaccount/default configmap/kube-root-ca.crt`)
 	t.Cleanup(func() {
 		if t.Failed() {
 			state, _ := n.Try(`k get pods -o wide; k get events --sort-by=.lastTimestamp | tail -n 20`)
