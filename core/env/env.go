@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"strings"
+	"unicode/utf8"
 
 	v1 "k8s.io/api/core/v1"
 )
@@ -99,11 +100,15 @@ func (s Sources) Resolve(ctx context.Context, c *v1.Container) (Variables, error
 	return variables, checkValues(variables)
 }
 
-// checkValues refuses what no process can be given, before a runtime quotes the value in its own error.
+// checkValues refuses what no process can be given intact, before a runtime quotes the value in its own error,
+// or replaces the bytes that its JSON cannot hold.
 func checkValues(variables Variables) error {
 	for _, name := range variables.Names() {
 		if strings.ContainsRune(variables[name], 0) {
 			return fmt.Errorf("the value of the environment variable %s contains a zero byte", name)
+		}
+		if !utf8.ValidString(variables[name]) {
+			return fmt.Errorf("the value of the environment variable %s is not UTF-8; mount binary data as a volume", name)
 		}
 	}
 	return nil

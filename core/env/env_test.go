@@ -64,7 +64,7 @@ func TestResolve(t *testing.T) {
 	sources := Sources{
 		Pod: &v1.Pod{}, HostIPs: func() []string { return nil }, Allocatable: v1.ResourceList{v1.ResourceCPU: resource.MustParse("1500m")},
 		Services: Variables{"X": "service"}, VolumeDir: func(string) (string, error) { return volume, nil },
-		Objects: objects{{Name: "map"}: {"X": "map"}, {Secret: true, Name: "binary"}: {"X": "hunter\x002"}},
+		Objects: objects{{Name: "map"}: {"X": "map"}, {Secret: true, Name: "binary"}: {"X": "hunter\x002"}, {Secret: true, Name: "latin"}: {"X": "caf\xe9"}},
 	}
 	const from = `env: [{name: X, valueFrom: `
 	for spec, want := range map[string]string{
@@ -73,6 +73,7 @@ func TestResolve(t *testing.T) {
 		`envFrom: [{configMapRef: {name: map}}], env: [{name: X, value: "$(X)!"}]`: "map!",
 		`envFrom: [{secretRef: {name: map}}]`:                                      `secret "map" not found`,
 		`envFrom: [{secretRef: {name: binary}}]`:                                   "the value of the environment variable X contains a zero byte",
+		`envFrom: [{secretRef: {name: latin}}]`:                                    "the value of the environment variable X is not UTF-8; mount binary data as a volume",
 		from + `{configMapKeyRef: {name: map, key: k}}}]`:                          "couldn't find key k in ConfigMap /map",
 		from + `{configMapKeyRef: {name: map, key: k, optional: true}}}]`:          "service",
 		from + `{resourceFieldRef: {resource: limits.cpu}}}]`:                      "2",
