@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"reflect"
 	"slices"
 	"strconv"
@@ -268,7 +269,7 @@ func scalar(node *yaml.Node, typ reflect.Type) (text, problem string) {
 		return "", "expected a single value"
 	}
 	if typ == reflect.TypeFor[intstr.IntOrString]() {
-		if typ = reflect.TypeFor[string](); tag == "!!int" {
+		if typ = reflect.TypeFor[string](); isWhole(node) {
 			typ = reflect.TypeFor[int32]()
 		}
 	}
@@ -289,7 +290,7 @@ func scalar(node *yaml.Node, typ reflect.Type) (text, problem string) {
 		}
 		return strconv.FormatBool(value.Elem().Bool()), ""
 	case value.Elem().CanInt():
-		if tag != "!!int" || node.Decode(value.Interface()) != nil {
+		if !isWhole(node) || node.Decode(value.Interface()) != nil {
 			return "", fmt.Sprintf("expected a whole number that fits in %d bits, without quotes", typ.Bits())
 		}
 		return strconv.FormatInt(value.Elem().Int(), 10), ""
@@ -304,4 +305,12 @@ func scalar(node *yaml.Node, typ reflect.Type) (text, problem string) {
 		}
 	}
 	return quoted(node.Value), ""
+}
+
+// isWhole allows for 80.0 and 1e+06, which is how templates print a number that has been through JSON.
+func isWhole(node *yaml.Node) bool {
+	const exact = 1 << 53
+	var number float64
+	return node.ShortTag() == "!!int" ||
+		node.ShortTag() == "!!float" && node.Decode(&number) == nil && number == math.Trunc(number) && math.Abs(number) < exact
 }

@@ -115,3 +115,17 @@ func FuzzParse(f *testing.F) {
 		}
 	})
 }
+
+func TestAWholeNumberMayBeWrittenAsAFloat(t *testing.T) {
+	for number, want := range map[string]int32{"80.0": 80, "1.08e+03": 1080, "80.5": 0, "1e10": 0, ".inf": 0, ".nan": 0} {
+		text := web + fmt.Sprintf("    ports: [{containerPort: %s}]\n    livenessProbe: {tcpSocket: {port: %[1]s}}\n", number)
+		pods, err := Parse("f", []byte(text), "node1")
+		if (err == nil) != (want != 0) {
+			t.Errorf("%s: got %v", number, err)
+		} else if err == nil {
+			if c := pods[0].Spec.Containers[0]; c.Ports[0].ContainerPort != want || c.LivenessProbe.TCPSocket.Port.IntVal != want {
+				t.Errorf("%s: got %v and %v", number, c.Ports, c.LivenessProbe)
+			}
+		}
+	}
+}
