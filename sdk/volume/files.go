@@ -140,7 +140,6 @@ func writeVersion(dir string, files map[string]File, group *int64) (name string,
 			return "", err
 		}
 	}
-	folders[dir] = true
 	mode := fs.FileMode(0o755)
 	if group != nil {
 		mode |= fs.ModeSetgid
@@ -149,6 +148,14 @@ func writeVersion(dir string, files map[string]File, group *int64) (name string,
 		if err := SetAccess(folder, mode, nil, group); err != nil {
 			return "", err
 		}
+	}
+	// The volume's own folder keeps what its driver has allowed beyond that.
+	info, err := os.Stat(dir)
+	if err == nil {
+		err = SetAccess(dir, mode|info.Mode()&(fs.ModePerm|fs.ModeSticky), nil, group)
+	}
+	if err != nil {
+		return "", err
 	}
 	name = filepath.Base(version)
 	link := filepath.Join(dir, newDataLink)

@@ -200,3 +200,13 @@ func TestMeasureTreeCountsEachFileOnce(t *testing.T) {
 		t.Errorf("got %d bytes, %d inodes, %v", bytes, inodes, err)
 	}
 }
+
+func TestWriteFilesKeepsTheFoldersWiderMode(t *testing.T) {
+	for had, want := range map[fs.FileMode]fs.FileMode{dirMode: 0o755, 0o777 | fs.ModeSticky: 0o777 | fs.ModeSticky} {
+		dir := t.TempDir()
+		must(t, os.Chmod(dir, had), writeFiles(dir, nil, nil))
+		if info, err := os.Stat(dir); err != nil || info.Mode() != fs.ModeDir|want {
+			t.Errorf("a folder of mode %v: got %v, %v", had, info, err)
+		}
+	}
+}

@@ -35,10 +35,8 @@ func (Driver) SetUp(ctx context.Context, v *volume.Volume) (volume.Mount, error)
 	if err != nil {
 		return volume.Mount{}, volume.Blocked(err)
 	}
-	if v.Type != "configMap" {
-		if err := volume.MountMemory(v.Dir(), "mode=0755"); err != nil {
-			return volume.Mount{}, err
-		}
+	if err := prepareFolder(v); err != nil {
+		return volume.Mount{}, err
 	}
 	files, err := gather(ctx, v, spec)
 	if err == nil {
@@ -48,6 +46,17 @@ func (Driver) SetUp(ctx context.Context, v *volume.Volume) (volume.Mount, error)
 		return volume.Mount{}, err
 	}
 	return volume.Mount{Path: v.Dir(), ReadOnly: true, Relabel: true}, err
+}
+
+// prepareFolder gives the folder the mode that pods know from the kubelet. They mount it read-only.
+func prepareFolder(v *volume.Volume) error {
+	switch {
+	case v.Type != "configMap":
+		return volume.MountMemory(v.Dir(), "mode=1777")
+	case v.HasFiles():
+		return nil
+	}
+	return volume.SetAccess(v.Dir(), 0o777, nil, nil)
 }
 
 // decode reads any of the four types as a projected volume.
