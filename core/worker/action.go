@@ -81,6 +81,7 @@ type Action struct {
 	Cause    Cause     // PreStop, Stop
 	Deadline time.Time // PreStop, Stop: the end of the grace period
 	Again    bool      // PreStop, Stop: the stop has been announced already
+	Final    bool      // PreStop, Stop: no successor follows, whatever its exit code
 }
 
 // Images is what a container needs from the image store.

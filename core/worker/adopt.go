@@ -72,7 +72,7 @@ func reportedInstances(pod *v1.Pod) []Instance {
 		}
 		instance := Instance{
 			ID: id, URL: status.ContainerID, Name: status.Name, Attempt: uint32(status.RestartCount), //nolint:gosec // never negative
-			Image: status.Image, ImageRef: status.ImageID,
+			Image: status.Image, ImageRef: status.ImageID, User: status.User,
 		}
 		switch {
 		case !known || !ran:
@@ -80,7 +80,10 @@ func reportedInstances(pod *v1.Pod) []Instance {
 		case status.State.Running != nil:
 			instance.State, instance.StartedAt = Running, status.State.Running.StartedAt.Time
 		case ended != nil && ended.ContainerID == status.ContainerID:
-			instance.State, instance.StartedAt, instance.FinishedAt = Exited, ended.StartedAt.Time, ended.FinishedAt.Time
+			instance.State, instance.FinishedAt = Exited, ended.FinishedAt.Time
+			if ended.StartedAt.Unix() > 0 {
+				instance.StartedAt = ended.StartedAt.Time
+			}
 			instance.ExitCode, instance.Reason, instance.Message = ended.ExitCode, ended.Reason, ended.Message
 		default:
 			continue

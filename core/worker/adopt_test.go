@@ -180,3 +180,13 @@ func TestAnEvictedPodKeepsItsFolderUntilItsStatusIsStored(t *testing.T) {
 	s.edit(func(pod *v1.Pod) { pod.Status.Phase = v1.PodFailed })
 	expect(t, s.settle(Purge), "[remove files]")
 }
+
+func TestAResizeRestartThatANewAgentTakesUpIsNoCrash(t *testing.T) {
+	s := newStage(`{containers: [{name: a}]}`)
+	s.settle()
+	s.runtime.Instances[0].Crashes, s.runtime.Instances[0].Marks = 3, Marks{Outdated: true}
+	s.restartAgent()
+	s.settle()
+	expect(t, s.status(), "Running, a/1 ready")
+	expect(t, s.runtime.Instances[1].Crashes, 0)
+}

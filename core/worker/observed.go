@@ -78,8 +78,9 @@ func (i Instance) alive() bool { return i.State == Running || i.State == Unknown
 func (i Instance) in(sandbox Sandbox) bool { return sandbox.ID != "" && i.SandboxID == sandbox.ID }
 
 const (
-	lostExitCode = 137
-	lostReason   = "ContainerStatusUnknown"
+	killedExitCode = 137
+	lostExitCode   = killedExitCode
+	lostReason     = "ContainerStatusUnknown"
 )
 
 // lost is what is known of an instance that the runtime no longer has.

@@ -112,6 +112,10 @@ func (p *planner) startContainer(c podspec.Container, sandbox Sandbox, possible 
 			p.announceBackOff(c, newest, "", "Back-off restarting failed container "+c.Name+" in pod "+podLabel(p.pod))
 			return idle
 		}
+		if until := p.sandboxInDoubt(newest, sandbox, p.now); p.now.Before(until) {
+			p.wakeAt(until)
+			return idle
+		}
 		upcoming.Attempt, upcoming.Crashes = newest.Attempt+1, crashes
 	}
 	revision := startRevision(c, upcoming.Attempt)

@@ -72,6 +72,7 @@ func (p *planner) stop(c podspec.Container, instance Instance, cause Cause, dead
 	action := Action{
 		Key: Key{PreStop, instance.ID}, Container: c, Instance: instance, Sandbox: Sandbox{IPs: p.podIPs},
 		Cause: cause, Deadline: deadline, Again: p.noted(instance.ID).cause != "",
+		Final: !cause.Outdates() && p.policy(c) == v1.RestartPolicyNever && len(c.RestartPolicyRules) == 0,
 	}
 	_, signalled := p.tasks[Key{Stop, instance.ID}]
 	hooked := c.Lifecycle != nil && c.Lifecycle.PreStop != nil && instance.State == Running

@@ -13,6 +13,8 @@ const (
 	firstCrashBackOff = 10 * time.Second
 	// A life this long ends a run of crashes.
 	healthyLife = 10 * time.Minute
+	// sandboxFollows is how soon after its containers a sandbox is gone, if it is being stopped.
+	sandboxFollows = time.Second
 )
 
 // policy is the restart policy that holds for a container.
@@ -81,7 +83,7 @@ func (r *Run) runsAgain(c podspec.Container, instance Instance, sandbox Sandbox)
 // restartAt says when an exited instance may be replaced, and the count of crashes that its successor records.
 // The count lives on the container, so a back-off outlasts the agent.
 func (r *Run) restartAt(c podspec.Container, instance Instance) (time.Time, int) {
-	if instance.Hash != c.Hash() || r.noted(instance.ID).cause == Resized || c.Role == podspec.Init && !r.restarts(c, instance) {
+	if instance.Hash != c.Hash() || r.noted(instance.ID).cause.Outdates() || c.Role == podspec.Init && !r.restarts(c, instance) {
 		return time.Time{}, 0
 	}
 	longLived := !instance.StartedAt.IsZero() && instance.FinishedAt.Sub(instance.StartedAt) >= healthyLife
@@ -89,6 +91,16 @@ func (r *Run) restartAt(c podspec.Container, instance Instance) (time.Time, int)
 		return time.Time{}, 1
 	}
 	return instance.FinishedAt.Add(doubled(firstCrashBackOff, instance.Crashes-1, r.limits.MaxCrashBackOff)), instance.Crashes + 1
+}
+
+// sandboxInDoubt says until when an exit may be the first sign that someone is stopping the sandbox, which begins
+// with killing its containers. A successor that started meanwhile would die too, and count as a second crash.
+func (r *Run) sandboxInDoubt(instance Instance, sandbox Sandbox, now time.Time) time.Time {
+	killed := instance.ExitCode == killedExitCode && instance.Reason != "OOMKilled" && r.noted(instance.ID).cause == ""
+	if clockSetBack := now.Before(instance.FinishedAt); !killed || !instance.in(sandbox) || clockSetBack {
+		return time.Time{}
+	}
+	return instance.FinishedAt.Add(sandboxFollows)
 }
 
 // earnedPhase is Succeeded or Failed once the pod's containers have ended for good, and empty until then.

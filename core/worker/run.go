@@ -40,6 +40,8 @@ type Run struct {
 	adopted  bool // and held something of this pod at the time
 	podIPs   []string
 
+	hadVolumes bool // they have all been set up at some time
+
 	tasks   map[Key]*task
 	images  map[string]Images // by container name
 	notes   map[string]*notes // by instance ID

@@ -302,3 +302,31 @@ func TestAPodFailsInANewSandboxIfItsInitContainerMayNotRunAgain(t *testing.T) {
 	s.settle()
 	expect(t, s.status(), "Failed, i/0 exit 0, a/0 exit 137")
 }
+
+func TestAKilledContainerWaitsToSeeWhetherItsSandboxFollows(t *testing.T) {
+	for _, sandboxFollows := range []bool{true, false} {
+		s := newStage(`{containers: [{name: a}]}`)
+		s.settle()
+		s.exit("a0", 137)
+		s.settle()
+		expect(t, s.status(), "Running, a/0 exit 137")
+		expect(t, s.run.Plan(s.now).Wake, s.now.Add(time.Second))
+		if s.now = s.now.Add(time.Second / 2); sandboxFollows {
+			s.loseSandbox("box0")
+		} else {
+			s.now = s.now.Add(time.Second / 2)
+		}
+		s.settle()
+		expect(t, s.status(), "Running, a/1 ready")
+	}
+}
+
+func TestAStopSaysWhetherARestartFollows(t *testing.T) {
+	for policy, final := range map[string]bool{"Never": true, "OnFailure": false} {
+		s := newStage(`{restartPolicy: ` + policy + `, containers: [{name: a, livenessProbe: {}}]}`)
+		s.settle()
+		s.end(Key{ProbeLiveness, "a0"}, Result{Answer: Failing})
+		expect(t, s.settle(Stop), "[stop container a0]")
+		expect(t, s.inFlight[Key{Stop, "a0"}].Final, final)
+	}
+}

@@ -30,8 +30,10 @@ func (r *Run) Status(now time.Time) (v1.PodStatus, bool) {
 		status.Phase = v1.PodFailed
 		return status, r.state >= Terminated
 	}
-	for _, ip := range r.podIPs {
-		status.PodIP, status.PodIPs = r.podIPs[0], append(status.PodIPs, v1.PodIP{IP: ip})
+	if !r.lacksVolumes() {
+		for _, ip := range r.podIPs {
+			status.PodIP, status.PodIPs = r.podIPs[0], append(status.PodIPs, v1.PodIP{IP: ip})
+		}
 	}
 	containers := podspec.Containers(r.pod)
 	sandbox, hasSandbox := r.observed.sandbox()
@@ -39,8 +41,8 @@ func (r *Run) Status(now time.Time) (v1.PodStatus, bool) {
 	if r.appsExist() || r.state >= Terminating && !hasSandbox {
 		passed = r.initsEverPassed(containers)
 	}
-	for i, c := range containers {
-		one := r.containerStatus(c, min(i, len(r.pod.Spec.InitContainers)) <= passed, now)
+	for _, c := range containers {
+		one := r.containerStatus(c, now)
 		switch c.Role {
 		case podspec.App:
 			status.ContainerStatuses = append(status.ContainerStatuses, one)
@@ -61,6 +63,15 @@ func (r *Run) certain() bool {
 		return r.done(Key{Verb: Admit}, "")
 	}
 	return r.state > Terminating || r.adopted || len(r.observed.Sandboxes) > 0
+}
+
+// lacksVolumes is true of a pod whose volumes have never been set up. Its sandbox may have been made meanwhile,
+// but a status does not tell of that: clients take a sandbox to mean that the volumes are there.
+func (r *Run) lacksVolumes() bool {
+	toldOfSandbox := slices.ContainsFunc(r.desired.Status.Conditions, func(c v1.PodCondition) bool {
+		return c.Type == v1.PodReadyToStartContainers && c.Status == v1.ConditionTrue
+	})
+	return len(r.pod.Spec.Volumes) > 0 && !r.hadVolumes && len(r.observed.Instances) == 0 && !toldOfSandbox
 }
 
 // initsEverPassed is initProgress without regard to sandboxes: a pod that was initialized stays so.
@@ -110,8 +121,8 @@ func condition(kind v1.PodConditionType, holds bool, reason, message string) v1.
 func (r *Run) conditions(status *v1.PodStatus, containers []podspec.Container, passed int) []v1.PodCondition {
 	var incomplete, unready []string
 	for i, one := range podspec.Statuses(status) {
-		role := containers[i].Role
-		if i >= passed && i < len(r.pod.Spec.InitContainers) {
+		role, inits := containers[i].Role, len(r.pod.Spec.InitContainers)
+		if i < inits && passed < inits && (i >= passed || role == podspec.Sidecar && !*one.Started) {
 			incomplete = append(incomplete, one.Name)
 		}
 		if !one.Ready && (role == podspec.App || role == podspec.Sidecar) {
@@ -126,7 +137,7 @@ func (r *Run) conditions(status *v1.PodStatus, containers []podspec.Container, p
 	switch {
 	case status.Phase == v1.PodSucceeded:
 		initialized.Reason, ready = "PodCompleted", condition(v1.ContainersReady, false, "PodCompleted", "")
-	case status.Phase == v1.PodFailed && (r.verdict != nil || r.completed != "" || r.appsExist()):
+	case status.Phase == v1.PodFailed && (r.verdict != nil || r.completed != "" || r.failedByExit(containers)):
 		ready = condition(v1.ContainersReady, false, "PodFailed", "")
 	case len(unready) > 0:
 		ready = condition(v1.ContainersReady, false, "ContainersNotReady",
@@ -136,7 +147,7 @@ func (r *Run) conditions(status *v1.PodStatus, containers []podspec.Container, p
 	podReady.Type = v1.PodReady
 	_, hasSandbox := r.observed.sandbox()
 	conditions := append(r.resizeConditions(containers),
-		condition(v1.PodReadyToStartContainers, hasSandbox && r.state < Terminated, "", ""),
+		condition(v1.PodReadyToStartContainers, hasSandbox && r.state < Terminated && !r.lacksVolumes(), "", ""),
 		initialized, podReady, ready, condition(v1.PodScheduled, true, "", ""))
 	if r.state >= Terminated && r.verdict != nil && r.verdict.Disruption {
 		conditions = append(conditions, condition(v1.DisruptionTarget, true, v1.PodReasonTerminationByKubelet, r.verdict.Message))
@@ -145,6 +156,20 @@ func (r *Run) conditions(status *v1.PodStatus, containers []podspec.Container, p
 		conditions[i].ObservedGeneration = r.desired.Generation
 	}
 	return conditions
+}
+
+// failedByExit tells a deleted pod whose containers' exits failed it from one that is Failed only because some never ran.
+func (r *Run) failedByExit(containers []podspec.Container) bool {
+	for _, c := range containers {
+		lives := r.reportableLives(c)
+		switch {
+		case c.Role == podspec.Init && len(lives) > 0 && lives[0].ExitCode != 0 && !r.restarts(c, lives[0]):
+			return true
+		case c.Role == podspec.App && len(lives) == 0:
+			return false
+		}
+	}
+	return true
 }
 
 func (r *Run) resizeConditions(containers []podspec.Container) []v1.PodCondition {

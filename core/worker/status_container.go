@@ -11,8 +11,7 @@ import (
 	"github.com/kernlet/kernlet/core/podspec"
 )
 
-// containerStatus describes one container. due says whether its turn to start has come.
-func (r *Run) containerStatus(c podspec.Container, due bool, now time.Time) v1.ContainerStatus {
+func (r *Run) containerStatus(c podspec.Container, now time.Time) v1.ContainerStatus {
 	status := v1.ContainerStatus{Name: c.Name, Image: c.Image}
 	if c.Role != podspec.Ephemeral {
 		status.Started = new(false)
@@ -20,7 +19,7 @@ func (r *Run) containerStatus(c podspec.Container, due bool, now time.Time) v1.C
 	}
 	lives := r.reportableLives(c)
 	if len(lives) == 0 {
-		status.State = r.stateBeforeFirstLife(c, due, now)
+		status.State = r.stateBeforeFirstLife(c, now)
 		return status
 	}
 	instance := lives[0]
@@ -65,20 +64,40 @@ func (r *Run) reportableLives(c podspec.Container) []Instance {
 	return lives
 }
 
-func (r *Run) stateBeforeFirstLife(c podspec.Container, due bool, now time.Time) v1.ContainerState {
-	if r.state >= Terminated && due && (r.completed == "" || c.Role == podspec.App) {
+func (r *Run) stateBeforeFirstLife(c podspec.Container, now time.Time) v1.ContainerState {
+	if r.state >= Terminated && r.missedItsTurn(c) {
 		return v1.ContainerState{Terminated: &v1.ContainerStateTerminated{
 			ExitCode: lostExitCode, Reason: lostReason, Message: "The container could not be located when the pod was terminated",
 		}}
 	}
 	waiting := r.startFailure(c, 0, now)
-	if waiting == nil {
+	if waiting == nil || r.state >= Terminated {
 		waiting = &v1.ContainerStateWaiting{Reason: ReasonCreating}
 		if len(r.pod.Spec.InitContainers) > 0 && c.Role != podspec.Ephemeral {
 			waiting.Reason = ReasonInitializing
 		}
 	}
 	return v1.ContainerState{Waiting: waiting}
+}
+
+// missedItsTurn says whether a container that never ran counts as lost when its pod ends. As with the kubelet,
+// that is the first init container, or the apps of a pod that was initialized. Any other stays waiting.
+func (r *Run) missedItsTurn(c podspec.Container) bool {
+	inits := r.pod.Spec.InitContainers
+	switch {
+	case c.Role == podspec.Ephemeral:
+		return false
+	case c.Role != podspec.App:
+		return c.Name == inits[0].Name && r.completed == ""
+	case len(inits) == 0 || r.appsExist():
+		return true
+	}
+	last, _ := podspec.Find(r.pod, inits[len(inits)-1].Name)
+	instance, exists := r.observed.newest(last.Name)
+	if last.Role == podspec.Sidecar {
+		return exists && (last.StartupProbe == nil || r.answer(ProbeStartup, instance).Answer == Passing)
+	}
+	return exists && instance.State == Exited && instance.ExitCode == 0 && r.noted(instance.ID).cause == ""
 }
 
 // awaitedRestart says what an exited instance's successor waits for, or nil if there is nothing to tell.
@@ -132,6 +151,10 @@ func (r *Run) startFailure(c podspec.Container, attempt uint32, now time.Time) *
 }
 
 func terminated(instance Instance) v1.ContainerState {
+	if instance.StartedAt.IsZero() && instance.Reason != lostReason {
+		// Clients parse this time even of a start that failed, and have always been given the runtime's zero.
+		instance.StartedAt = time.Unix(0, 0)
+	}
 	return v1.ContainerState{Terminated: &v1.ContainerStateTerminated{
 		ExitCode: instance.ExitCode, Reason: instance.Reason, Message: instance.Message, ContainerID: instance.URL,
 		StartedAt: second(instance.StartedAt), FinishedAt: second(instance.FinishedAt),

@@ -112,6 +112,8 @@ func (r *Run) succeeded(action Action, result Result, now time.Time) {
 		if result.Refusal != nil && r.verdict == nil {
 			r.verdict, r.refused = result.Refusal, true
 		}
+	case SetUpVolumes:
+		r.hadVolumes = true
 	case Pull:
 		r.images[action.Target] = result.Images
 	case AwaitImage:

@@ -1,0 +1,105 @@
+package worker
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	v1 "k8s.io/api/core/v1"
+)
+
+func (s *stage) condition(kind v1.PodConditionType) string {
+	status, _ := s.run.Status(s.now)
+	c := status.Conditions[slices.IndexFunc(status.Conditions, func(c v1.PodCondition) bool { return c.Type == kind })]
+	return strings.TrimSpace(string(c.Status) + " " + c.Reason + " " + c.Message)
+}
+
+func TestAFailedStartIsDatedAtTheEpoch(t *testing.T) {
+	ended := terminated(Instance{Reason: "StartError", URL: "cri://a0"})
+	text, _ := ended.Terminated.StartedAt.MarshalJSON()
+	expect(t, string(text), `"1970-01-01T00:00:00Z"`)
+	expect(t, terminated(Instance{}.lost()).Terminated.StartedAt.IsZero(), true)
+
+	// Read back, that is no life of decades.
+	pod, user := newStage(`{containers: [{name: a}]}`).run.desired, &v1.ContainerUser{}
+	pod.Status.ContainerStatuses = []v1.ContainerStatus{{Name: "a", ContainerID: "cri://a0", State: ended, User: user}}
+	expect(t, reportedInstances(pod)[0].StartedAt.IsZero(), true)
+	expect(t, reportedInstances(pod)[0].User, user)
+}
+
+func TestASandboxIsNotReportedBeforeTheVolumes(t *testing.T) {
+	s := newStage(`{volumes: [{name: v}], containers: [{name: a}]}`)
+	sandbox := func() string {
+		status, _ := s.run.Status(s.now)
+		return s.condition(v1.PodReadyToStartContainers) + " " + status.PodIP
+	}
+	s.settle(SetUpVolumes)
+	s.runtime.Sandboxes[0].IPs = []string{"10.0.0.2"}
+	s.settle(SetUpVolumes)
+	expect(t, sandbox(), "False ")
+	s.settle(Pull, Start)
+	expect(t, sandbox(), "True 10.0.0.2")
+
+	s.edit(func(pod *v1.Pod) {
+		pod.Labels = map[string]string{"sets": "volumes up again"}
+	})
+	s.settle(SetUpVolumes, Start)
+	expect(t, sandbox(), "True 10.0.0.2")
+	s.edit(func(pod *v1.Pod) { pod.Status, _ = s.run.Status(s.now) })
+	s.restartAgent()
+	s.settle(SetUpVolumes, Start)
+	expect(t, sandbox(), "True 10.0.0.2")
+}
+
+func TestDeletedBeforeEveryContainerRan(t *testing.T) {
+	const sidecar, unready = `{name: s, restartPolicy: Always}`, "False ContainersNotReady"
+	for _, tc := range []struct {
+		spec        string
+		exit        int32 // of i, if it is started
+		exitsItself bool
+		want, ready string
+	}{
+		{`containers: [{name: i}, {name: unpulled}]`, 1, true, "i/0 exit 1, unpulled/0 exit 137", unready},
+		{`containers: [{name: i}], ephemeralContainers: [{name: unpulled}]`, 1, false, "i/0 exit 1, unpulled/0 ContainerCreating", "False PodFailed"},
+		{`initContainers: [{name: unpulled}], containers: [{name: a}]`, 0, false, "unpulled/0 exit 137, a/0 PodInitializing", unready},
+		{`initContainers: [{name: i}, {name: unpulled}], containers: [{name: a}]`, 0, true, "i/0 exit 0, unpulled/0 PodInitializing, a/0 PodInitializing", unready},
+		{`initContainers: [{name: i}], containers: [{name: unpulled}]`, 0, true, "i/0 exit 0, unpulled/0 exit 137", unready},
+		{`initContainers: [{name: i}], containers: [{name: a}]`, 0, false, "i/0 exit 0, a/0 PodInitializing", unready},
+		{`initContainers: [{name: i}], containers: [{name: a}]`, 137, false, "i/0 exit 137, a/0 PodInitializing", "False PodFailed"},
+		{`initContainers: [` + sidecar + `], containers: [{name: unpulled}]`, 0, false, "s/0 exit 0, unpulled/0 exit 137", unready},
+	} {
+		s := newStage(`{restartPolicy: Never, ` + tc.spec + `}`)
+		pullOthers := func() {
+			for range 3 {
+				s.settle(Pull)
+				for _, key := range s.keys() {
+					if key.Target == "unpulled" {
+						s.end(key, Result{Failure: &Failure{Reason: ReasonErrImagePull}})
+					} else {
+						s.end(key, Result{})
+					}
+				}
+			}
+		}
+		if pullOthers(); tc.exitsItself {
+			s.exit("i0", tc.exit)
+			pullOthers()
+		}
+		s.edit(deleteWithin(5))
+		s.settle(Stop)
+		s.exit("i0", tc.exit)
+		s.settle()
+		expect(t, s.status(), "Failed, "+tc.want)
+		reason, _, _ := strings.Cut(s.condition(v1.PodReady), " containers")
+		expect(t, reason, tc.ready)
+	}
+}
+
+func TestAStoppedSidecarIsIncompleteInAPodThatNeverInitialized(t *testing.T) {
+	s := newStage(`{restartPolicy: Never, initContainers: [{name: s, restartPolicy: Always}, {name: i}], containers: [{name: a}]}`)
+	s.settle()
+	expect(t, s.condition(v1.PodInitialized), "False ContainersNotInitialized containers with incomplete status: [i]")
+	s.exit("i0", 1)
+	s.settle()
+	expect(t, s.condition(v1.PodInitialized), "False ContainersNotInitialized containers with incomplete status: [s i]")
+}
