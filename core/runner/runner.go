@@ -193,11 +193,12 @@ func (r *runner) admit(ctx context.Context, action worker.Action, waiting func(w
 }
 
 func (r *runner) announceBackOff(action worker.Action) {
-	eventType := v1.EventTypeNormal
-	if action.Instance.ID != "" {
-		eventType = v1.EventTypeWarning
+	if crashed := action.Instance.ID != ""; crashed {
+		r.record(action, v1.EventTypeWarning, "BackOff", action.Message)
+		return
 	}
-	r.record(action, eventType, "BackOff", action.Message)
+	r.record(action, v1.EventTypeNormal, "BackOff", action.Message)
+	r.record(action, v1.EventTypeWarning, "Failed", "Error: "+worker.ReasonPullBackOff)
 }
 
 func (r *runner) announceEnd(action worker.Action) {

@@ -3,6 +3,7 @@ package runner
 import (
 	"context"
 	"errors"
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -11,9 +12,11 @@ import (
 	v1 "k8s.io/api/core/v1"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
+	"github.com/kernlet/kernlet/core/cgroup"
 	"github.com/kernlet/kernlet/core/images"
 	"github.com/kernlet/kernlet/core/poddir"
 	"github.com/kernlet/kernlet/core/podspec"
+	"github.com/kernlet/kernlet/core/probe"
 	"github.com/kernlet/kernlet/core/worker"
 )
 
@@ -67,4 +70,59 @@ func TestOnlyAnImageThatArrivesEndsTheWait(t *testing.T) {
 			}
 		})
 	}
+}
+
+type noDNS struct{}
+
+func (noDNS) ForPod(context.Context, *v1.Pod) (*runtimeapi.DNSConfig, error) {
+	return &runtimeapi.DNSConfig{}, nil
+}
+
+func TestAPrivilegedEphemeralContainerGetsASandboxConfigThatAllowsIt(t *testing.T) {
+	pod := &v1.Pod{Spec: v1.PodSpec{EphemeralContainers: []v1.EphemeralContainer{{
+		EphemeralContainerCommon: v1.EphemeralContainerCommon{SecurityContext: &v1.SecurityContext{Privileged: new(true)}},
+	}}}}
+	r := &runner{Node: &Node{DNS: noDNS{}, Cgroups: &cgroup.Tree{}}, sandboxConfig: &runtimeapi.PodSandboxConfig{}}
+	config, err := r.currentSandboxConfig(t.Context(), worker.Action{Pod: pod, Container: podspec.Containers(pod)[0]})
+	if err != nil || !config.GetLinux().GetSecurityContext().GetPrivileged() {
+		t.Errorf("got %v, %v", config, err)
+	}
+}
+
+type recorded []string
+
+func (r *recorded) Record(_ v1.ObjectReference, eventType, reason, message string) {
+	*r = append(*r, eventType+" "+reason+": "+message)
+}
+
+type endlessExec struct {
+	runtimeapi.RuntimeServiceClient
+}
+
+func (endlessExec) ExecSync(ctx context.Context, _ *runtimeapi.ExecSyncRequest, _ ...grpc.CallOption) (*runtimeapi.ExecSyncResponse, error) {
+	<-ctx.Done()
+	return nil, ctx.Err()
+}
+
+func TestEventsOfAPullsBackOffAndALastStop(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		hooks := &v1.Lifecycle{PreStop: &v1.LifecycleHandler{Exec: &v1.ExecAction{}}}
+		pod := &v1.Pod{Spec: v1.PodSpec{Containers: []v1.Container{{Name: "c", Lifecycle: hooks}}}}
+		var got recorded
+		r := &runner{first: pod, Node: &Node{Events: &got, Prober: probe.Prober{Runtime: endlessExec{}}, Dirs: poddir.Layout{Pods: t.TempDir()}}}
+		action := worker.Action{
+			Pod: pod, Container: podspec.Containers(pod)[0], Message: "waiting",
+			Cause: worker.FailedLiveness, Final: true, Deadline: time.Now().Add(time.Minute),
+		}
+		r.announceBackOff(action)
+		ctx, cancel := context.WithDeadline(t.Context(), action.Deadline)
+		defer cancel()
+		_ = r.preStop(ctx, action)
+		if want := []string{
+			"Normal BackOff: waiting", "Warning Failed: Error: ImagePullBackOff",
+			"Normal Killing: Container c failed liveness probe", "Warning FailedPreStopHook: PreStopHook failed: it outlasted the grace period",
+		}; !slices.Equal(got, want) {
+			t.Errorf("got %q", got)
+		}
+	})
 }

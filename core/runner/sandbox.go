@@ -104,12 +104,13 @@ func (r *runner) newSandboxConfig(ctx context.Context, pod *v1.Pod, attempt uint
 	return config, err
 }
 
-// currentSandboxConfig is what CreateContainer must be given again.
+// currentSandboxConfig is what CreateContainer must be given again. An ephemeral container is newer than the config
+// that was kept, and the runtime refuses a privileged one unless the config allows for it.
 func (r *runner) currentSandboxConfig(ctx context.Context, action worker.Action) (*runtimeapi.PodSandboxConfig, error) {
 	r.mu.Lock()
 	config := r.sandboxConfig
 	r.mu.Unlock()
-	if config != nil && config.GetMetadata().GetAttempt() == action.Sandbox.Attempt {
+	if config != nil && config.GetMetadata().GetAttempt() == action.Sandbox.Attempt && action.Container.Role != podspec.Ephemeral {
 		return config, nil
 	}
 	return r.newSandboxConfig(ctx, action.Pod, action.Sandbox.Attempt)

@@ -23,12 +23,14 @@ const (
 )
 
 func (r *runner) announceStop(action worker.Action) {
-	message := fmt.Sprintf("Container %s %s, will be restarted", action.Container.Name, action.Cause)
+	message := fmt.Sprintf("Container %s %s", action.Container.Name, action.Cause)
 	switch {
 	case action.Again:
 		return
 	case action.Cause == worker.PodEnds || action.Cause == worker.SandboxLost:
 		message = "Stopping container " + action.Container.Name
+	case !action.Final:
+		message += ", will be restarted"
 	}
 	r.recordStop(action)
 	r.record(action, v1.EventTypeNormal, "Killing", message)
@@ -38,7 +40,12 @@ func (r *runner) announceStop(action worker.Action) {
 func (r *runner) preStop(ctx context.Context, action worker.Action) error {
 	r.announceStop(action)
 	target := probe.Target{Pod: action.Pod, Container: action.Container, ID: action.Target, IP: r.podIP(ctx, action)}
-	_ = r.warn(ctx, action, "FailedPreStopHook", "PreStopHook failed", r.Prober.Hook(ctx, target, action.Container.Lifecycle.PreStop))
+	hook := action.Container.Lifecycle.PreStop
+	err := r.warn(ctx, action, "FailedPreStopHook", "PreStopHook failed", r.Prober.Hook(ctx, target, hook))
+	// A sleep may be as long as the grace period.
+	if err != nil && ctx.Err() != nil && hook.Sleep == nil && !time.Now().Before(action.Deadline) {
+		r.record(action, v1.EventTypeWarning, "FailedPreStopHook", "PreStopHook failed: it outlasted the grace period")
+	}
 	return ctx.Err()
 }
 
