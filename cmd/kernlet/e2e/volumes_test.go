@@ -121,14 +121,17 @@ func TestHugePagesEmptyDir(t *testing.T) {
 func TestNFSAndAHungMount(t *testing.T) {
 	n := harness.Alone(t)
 	n.Write("mount.nfs", fmt.Sprintf(`#!/bin/sh
-		case $1 in stuck:*) exec sleep 600 ;; esac
+		case $1 in stuck:*) echo $$ >>%[1]s/helpers; exec sleep 600 ;; esac
 		echo "$1 $3 $4" >%[1]s/asked
 		exec mount --bind %[1]s/export "$2"`, n.Dir))
 	n.Sh(`mkdir export overlay && mv mount.nfs overlay/ && mount -t overlay overlay -o lowerdir=$PWD/overlay:/usr/sbin /usr/sbin`)
 	t.Cleanup(func() { n.Sh(`umount --lazy /usr/sbin`) })
 	volumeScript(t, n, `
 		pod stuck 'nfs: {server: stuck, path: /export}'
-		eventually pgrep -fx 'sleep 600'
+		eventually test -s helpers
+		kill -KILL $(populators)
+		eventually test ! -e /proc/$(head -n 1 helpers)
+		eventually eval '(($(wc -l <helpers) > 1))'
 		pv share 'nfs: {server: "fd00::1", path: "/my export"}, mountOptions: [hard, nfsvers=4.1]' && claim share
 		pod p "$(uses share)" && ready p
 		k exec p -- touch /v/file
@@ -136,6 +139,7 @@ func TestNFSAndAHungMount(t *testing.T) {
 		remove p
 		field stuck '{.status.phase}{"\n"}'
 		remove stuck
+		eventually test ! -e /proc/$(tail -n 1 helpers)
 		ls export`, "[fd00::1]:/my export -o rw,hard,nfsvers=4.1\nPending\nfile")
 }
 

@@ -28,3 +28,16 @@ func TestHugePageSize(t *testing.T) {
 		}
 	}
 }
+
+// The size becomes part of the mount options.
+func FuzzHugePageSize(f *testing.F) {
+	for _, seed := range []string{"", "HugePages", "HugePages-", "HugePages-2Mi", "HugePages-2Mi,uid=1", "hugepages-1Gi"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, medium string) {
+		size, err := hugePageSize(medium, []string{"2Mi"})
+		if valid := medium == "HugePages" || medium == "HugePages-2Mi"; valid != (err == nil) || valid && size != "2M" {
+			t.Errorf("got %q, %v", size, err)
+		}
+	})
+}

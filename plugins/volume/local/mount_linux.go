@@ -9,7 +9,6 @@ import (
 	"net/netip"
 	"os"
 	"os/exec"
-	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -160,19 +159,4 @@ func mount(ctx context.Context, fsType, source, target string, options []string)
 		return volume.Blocked(fmt.Errorf("%q cannot be mounted", source))
 	}
 	return run(ctx, "mount", "-t", fsType, "-o", cmp.Or(strings.Join(options, ","), "defaults"), "--", source, target)
-}
-
-func run(ctx context.Context, program string, args ...string) error {
-	command := exec.CommandContext(ctx, program, args...)
-	// A helper such as mount.nfs must end with its parent, or it could mount after the teardown.
-	command.SysProcAttr = &unix.SysProcAttr{Setpgid: true, Pdeathsig: unix.SIGKILL}
-	// That signal comes when the thread ends, not the process.
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	command.Cancel = func() error { return unix.Kill(-command.Process.Pid, unix.SIGKILL) }
-	command.WaitDelay = time.Second
-	if output, err := command.CombinedOutput(); err != nil {
-		return fmt.Errorf("%s: %w: %s", program, err, strings.Join(strings.Fields(string(output)), " "))
-	}
-	return nil
 }
