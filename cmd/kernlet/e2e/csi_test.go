@@ -170,8 +170,12 @@ func TestCSIStatefulSetSurvivesCrashes(t *testing.T) {
 		k exec db-0 -- sh -c 'echo precious >/v/file'
 		node stats/summary | jq -c '.pods[].volume[] | select(.pvcRef) | [.name, .pvcRef.name, .capacityBytes]'
 
-		kill -KILL $(populators); lab agent kill; lab agent start
+		record=/var/lib/kubelet/pods/$(field db-0 '{.metadata.uid}')/volumes/kubernetes.io~csi/$NS-data-db-0/vol_data
+		kill -KILL $(populators); lab agent kill
+		truncate -s 9 $record.json $record.spare.json
+		lab agent start
 		eventually k exec db-0 -- cat /v/file
+		eventually grep '"kernletPublished":"yes"' $record.json
 		kill -KILL $(populators)
 		echo "after the crashes: $(in_use), restarts: $(field db-0 '{.status.containerStatuses[0].restartCount}'), undone: $(calls data-db-0 | grep -c Un)"
 		remove db-0
@@ -179,6 +183,7 @@ func TestCSIStatefulSetSurvivesCrashes(t *testing.T) {
 		k exec db-0 -- cat /v/file
 
 		lab agent kill
+		truncate -c -s 9 /var/lib/kubelet/pods/*/volumes/kubernetes.io~csi/$NS-data-db-0/vol_data.json
 		k delete statefulset db >/dev/null && k delete pod db-0 --force --ignore-not-found 2>/dev/null >&2
 		lab agent start
 		eventually nothing_left

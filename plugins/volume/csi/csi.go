@@ -3,13 +3,12 @@ package csi
 
 import (
 	"context"
-	"errors"
-	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"sync"
+	"time"
 
 	registerapi "k8s.io/kubelet/pkg/apis/pluginregistration/v1"
 
@@ -21,17 +20,21 @@ import (
 
 // Plugin returns the plugin, which takes no config.
 func Plugin() sdk.Plugin {
-	return volume.Plugin("csi", func(struct{}) (volume.Driver, error) { return newBridge(), nil })
+	return volume.Plugin("csi", func(struct{}) (volume.Driver, error) { return newBridge(time.Minute), nil })
 }
 
 // bridge implements volume.Driver with all of its options.
 type bridge struct {
 	env sdk.Env
+	// republishPeriod is for drivers with requiresRepublish.
+	republishPeriod time.Duration
 	// changed wakes Run to publish.
 	changed chan struct{}
 	// settled is closed once the drivers that were there at the start have had their chance to register.
 	settled chan struct{}
 	settle  func()
+	// accounted is closed once no volume is unknown.
+	accounted chan struct{}
 
 	mu   sync.Mutex
 	node *volume.Node
@@ -40,12 +43,14 @@ type bridge struct {
 	uses    map[volume.Ref]*use
 	// stages is keyed by staging path.
 	stages map[string]*stage
+	// unknown holds the volumes that Recover found without a good record, and why. It never grows after that.
+	unknown map[volume.Ref]error
 }
 
-func newBridge() *bridge {
+func newBridge(republishPeriod time.Duration) *bridge {
 	b := &bridge{
-		changed: make(chan struct{}, 1), settled: make(chan struct{}),
-		drivers: map[string][]*driver{}, uses: map[volume.Ref]*use{}, stages: map[string]*stage{},
+		republishPeriod: republishPeriod, changed: make(chan struct{}, 1), settled: make(chan struct{}), accounted: make(chan struct{}),
+		drivers: map[string][]*driver{}, uses: map[volume.Ref]*use{}, stages: map[string]*stage{}, unknown: map[volume.Ref]error{},
 	}
 	b.settle = sync.OnceFunc(func() { close(b.settled) })
 	return b
@@ -68,19 +73,6 @@ func (b *bridge) Start(_ context.Context, env sdk.Env) error {
 	return os.MkdirAll(filepath.Join(env.Node.RootDir, "plugins"), dirMode)
 }
 
-// Recover rebuilds the reference counts before any volume can be unstaged.
-func (b *bridge) Recover(held []volume.Ref) error {
-	for _, ref := range held {
-		switch record, err := readRecord(ref); {
-		case err == nil:
-			b.track(ref, record)
-		case !errors.Is(err, fs.ErrNotExist):
-			b.env.Log.Warn("cannot read a CSI volume's record; the volume is left as it is", "cause", err)
-		}
-	}
-	return nil
-}
-
 func (b *bridge) Run(ctx context.Context, node *volume.Node) {
 	b.mu.Lock()
 	b.node = node
@@ -92,6 +84,13 @@ func (b *bridge) Run(ctx context.Context, node *volume.Node) {
 	})
 	// Publishing sooner would withdraw drivers that are about to be found again.
 	if b.waitSettled(ctx) != nil {
+		return
+	}
+	// It would also let the controller detach a volume that is unknown.
+	select {
+	case <-b.accounted:
+		node.Retry()
+	case <-ctx.Done():
 		return
 	}
 	for {
@@ -132,8 +131,8 @@ func (b *bridge) publication() *volume.Publication {
 	defer b.mu.Unlock()
 	inUse := map[string]bool{}
 	for _, use := range b.uses {
-		if use.inUseName != "" {
-			inUse[use.inUseName] = true
+		if name := use.record.inUseName(); name != "" {
+			inUse[name] = true
 		}
 	}
 	publication := &volume.Publication{VolumesInUse: slices.Sorted(maps.Keys(inUse))}

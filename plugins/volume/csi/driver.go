@@ -133,7 +133,7 @@ func refused(err error) bool {
 }
 
 func (b *bridge) Measure(ctx context.Context, ref volume.Ref) (*volume.Usage, error) {
-	record, err := readRecord(ref)
+	record, err := b.recall(ref)
 	if err != nil {
 		return nil, err
 	}

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 
 	csiapi "github.com/container-storage-interface/spec/lib/go/csi"
@@ -16,7 +15,6 @@ import (
 
 const (
 	dirMode       = 0o750
-	recordFile    = "vol_data.json"
 	recordVersion = "1"
 
 	persistentMode = "Persistent"
@@ -48,19 +46,6 @@ type record struct {
 	State   publishState `json:"kernletPublished"`
 }
 
-func readRecord(ref volume.Ref) (record, error) {
-	path := filepath.Join(ref.Dir(), recordFile)
-	data, err := os.ReadFile(path)
-	if err != nil {
-		return record{}, err
-	}
-	r, err := parseRecord(data)
-	if err != nil {
-		return r, fmt.Errorf("%s: %w", path, err)
-	}
-	return r, nil
-}
-
 func parseRecord(data []byte) (record, error) {
 	// A file without kernlet's keys is the kubelet's, which may have published the volume.
 	r := record{Version: recordVersion, State: uncertain}
@@ -73,23 +58,6 @@ func parseRecord(data []byte) (record, error) {
 		return r, errors.New("it names no volume")
 	}
 	return r, nil
-}
-
-func (r record) write(ref volume.Ref) error {
-	data, err := json.Marshal(r)
-	if err != nil {
-		return err
-	}
-	path := filepath.Join(ref.Dir(), recordFile)
-	file, err := os.OpenFile(path+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(append(data, '\n'))
-	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	return os.Rename(file.Name(), path)
 }
 
 // inUseName is the volume's name in the Node's status. It is empty for a volume that is not attached.

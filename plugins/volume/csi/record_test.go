@@ -36,7 +36,7 @@ func FuzzRecordPathsStayInside(f *testing.F) {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		b := newBridge()
+		b := newBridge(0)
 		if r, err := parseRecord(data); err == nil && (!strings.HasPrefix(b.staging(r), b.pluginPath()) || r.Version != recordVersion) {
 			t.Errorf("%+v is staged at %s", r, b.staging(r))
 		}

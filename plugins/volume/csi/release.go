@@ -16,13 +16,16 @@ import (
 // Release unpublishes a volume, and unstages it after its last user. Only the driver ever unmounts, and
 // nothing that it has put in place is deleted.
 func (b *bridge) Release(ctx context.Context, ref volume.Ref) error {
-	r, err := readRecord(ref)
-	if errors.Is(err, fs.ErrNotExist) {
-		// The record comes before any call, so no driver has done anything, unless somebody has deleted it.
+	r, err := b.recall(ref)
+	if errors.Is(err, fs.ErrNotExist) && removeEmpty(b.target(ref, record{})) == nil {
+		// The kubelet may leave a bare target behind.
+		r, err = b.recall(ref)
+	}
+	if errors.Is(err, errNeverSetUp) {
 		b.untrack(ref)
-		return removeEmpty(b.target(ref, record{}))
+		return nil
 	} else if err != nil {
-		return fmt.Errorf("%w; unmount the volume by hand and delete that file", err)
+		return fmt.Errorf("%w; unmount and unstage the volume by hand, and then delete the vol_data files in %s", err, ref.Dir())
 	}
 	u := b.track(ref, r)
 	if err := u.stage.lock(ctx); err != nil {
@@ -61,7 +64,7 @@ func (b *bridge) unpublish(ctx context.Context, ref volume.Ref, r record) error 
 			return fmt.Errorf("CSI driver %q has not cleared the volume's target: %w", r.Driver, err)
 		}
 		r.State = unpublished
-		if err := r.write(ref); err != nil {
+		if err := b.save(ref, r); err != nil {
 			return err
 		}
 	}
@@ -75,6 +78,9 @@ func (b *bridge) unpublish(ctx context.Context, ref volume.Ref, r record) error 
 func (b *bridge) unstage(ctx context.Context, r record) error {
 	path := b.staging(r)
 	if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
+		if err := b.doubt(); err != nil {
+			return err
+		}
 		d, err := b.driver(ctx, r.Driver)
 		if err != nil {
 			return err

@@ -66,6 +66,9 @@ func (r *request) readPolicy(ctx context.Context) error {
 	if r.policy = object.Spec; !slices.Contains(r.policy.Modes, r.record.Mode) {
 		return volume.Blocked(fmt.Errorf("CSIDriver %q does not list %s in volumeLifecycleModes", r.source.Driver, r.record.Mode))
 	}
+	if r.policy.AttachRequired && r.record.Mode == persistentMode {
+		r.record.AttachmentID = "csi-" + digest(r.record.Handle+r.record.Driver+r.record.Node)
+	}
 	return nil
 }
 

@@ -15,11 +15,8 @@ import (
 	"github.com/kernlet/kernlet/sdk/volume"
 )
 
-// republishPeriod is for drivers with requiresRepublish.
-const republishPeriod = time.Minute
-
 func (b *bridge) SetUp(ctx context.Context, v *volume.Volume) (volume.Mount, error) {
-	r, err := b.newRequest(v)
+	r, err := b.newRequest(ctx, v)
 	if err != nil {
 		return volume.Mount{}, err
 	}
@@ -41,14 +38,14 @@ func isMounted(path string) bool {
 	return mounted
 }
 
-func (b *bridge) newRequest(v *volume.Volume) (*request, error) {
+func (b *bridge) newRequest(ctx context.Context, v *volume.Volume) (*request, error) {
 	r := &request{Volume: v}
 	if err := v.Decode(&r.source); err != nil {
 		return nil, volume.Blocked(err)
 	}
 	var err error
-	if r.record, err = readRecord(v.Ref); !errors.Is(err, fs.ErrNotExist) {
-		return r, err
+	if r.record, err = b.recall(v.Ref); err == nil {
+		return r, nil
 	}
 	r.record = record{
 		Name: v.Name, Handle: r.source.Handle, Driver: r.source.Driver, Node: b.env.Node.Name, Mode: persistentMode,
@@ -57,7 +54,10 @@ func (b *bridge) newRequest(v *volume.Volume) (*request, error) {
 	if v.Spec.GetClaim() == nil {
 		r.record.Mode, r.record.Handle = ephemeralMode, "csi-"+digest(v.PodUID+v.Name)
 	}
-	return r, nil
+	if errors.Is(err, errNeverSetUp) {
+		return r, nil
+	}
+	return r, b.identify(ctx, r)
 }
 
 func (b *bridge) setUp(ctx context.Context, r *request, target string) (err error) {
@@ -67,13 +67,11 @@ func (b *bridge) setUp(ctx context.Context, r *request, target string) (err erro
 	if err := r.readPolicy(ctx); err != nil {
 		return err
 	}
-	if r.policy.AttachRequired && r.record.Mode == persistentMode {
-		r.record.AttachmentID = "csi-" + digest(r.record.Handle+r.record.Driver+r.record.Node)
-	}
 	r.use = b.track(r.Ref, r.record)
+	b.mend(r.Ref, r.record)
 
 	lost := r.use.mounted && !isMounted(target)
-	due := r.policy.RequiresRepublish && time.Since(r.use.publishedAt) >= republishPeriod
+	due := r.policy.RequiresRepublish && time.Since(r.use.publishedAt) >= b.republishPeriod
 	if r.use.publishedAt.IsZero() || lost || due {
 		if err := b.bringUp(ctx, r, target, lost); err != nil {
 			return err
@@ -81,14 +79,14 @@ func (b *bridge) setUp(ctx context.Context, r *request, target string) (err erro
 		r.use.publishedAt, r.use.mounted = time.Now(), isMounted(target)
 	}
 	if r.policy.RequiresRepublish {
-		r.RefreshAt(r.use.publishedAt.Add(republishPeriod))
+		r.RefreshAt(r.use.publishedAt.Add(b.republishPeriod))
 	}
 	return b.expand(ctx, r, target)
 }
 
 func (b *bridge) bringUp(ctx context.Context, r *request, target string, restage bool) error {
 	if r.record.State == unpublished {
-		if err := r.record.write(r.Ref); err != nil {
+		if err := b.save(r.Ref, r.record); err != nil {
 			return err
 		}
 	}
@@ -111,15 +109,15 @@ func (b *bridge) bringUp(ctx context.Context, r *request, target string, restage
 			return err
 		}
 	}
-	return r.setState(published)
+	return b.setState(r, published)
 }
 
-func (r *request) setState(state publishState) error {
+func (b *bridge) setState(r *request, state publishState) error {
 	if r.record.State == state {
 		return nil
 	}
 	r.record.State = state
-	return r.record.write(r.Ref)
+	return b.save(r.Ref, r.record)
 }
 
 // attachment waits until the volume is attached, and returns what the attacher had to say. The volume is
@@ -130,6 +128,9 @@ func (b *bridge) attachment(ctx context.Context, r *request) (map[string]string,
 	}
 	if err := b.waitSettled(ctx); err != nil {
 		return nil, err
+	}
+	if err := b.doubt(); err != nil {
+		return nil, volume.Pending(err.Error())
 	}
 	if err := b.link().Publish(ctx, b.publication); err != nil {
 		return nil, err
@@ -183,7 +184,7 @@ func (b *bridge) stageAndPublish(ctx context.Context, r *request, publish *csiap
 	}
 	before := r.record.State
 	if before == unpublished {
-		if err := r.setState(uncertain); err != nil {
+		if err := b.setState(r, uncertain); err != nil {
 			return err
 		}
 	}
@@ -191,7 +192,7 @@ func (b *bridge) stageAndPublish(ctx context.Context, r *request, publish *csiap
 	if refused(err) {
 		// The driver may have lost its staging, as some do when they restart.
 		stage.staged = false
-		return errors.Join(err, r.setState(before))
+		return errors.Join(err, b.setState(r, before))
 	}
 	return err
 }

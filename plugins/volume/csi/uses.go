@@ -10,8 +10,8 @@ import (
 // use is one pod's use of a volume. It lasts from before the record is written until the end of Release.
 type use struct {
 	stage *stage
-	// inUseName is guarded by the bridge's lock. The rest is touched only by the calls for this use.
-	inUseName string
+	// record is guarded by the bridge's lock. The rest is touched only by the calls for this use.
+	record record
 
 	// publishedAt is when this process last published the volume, and mounted whether that left a mount.
 	publishedAt time.Time
@@ -51,7 +51,8 @@ func (b *bridge) track(ref volume.Ref, r record) *use {
 		b.stages[path].users++
 		b.uses[ref] = &use{stage: b.stages[path]}
 	}
-	b.uses[ref].inUseName = r.inUseName()
+	b.uses[ref].record = r
+	b.accountFor(ref)
 	return b.uses[ref]
 }
 
@@ -64,13 +65,23 @@ func (b *bridge) lastUser(u *use) bool {
 func (b *bridge) untrack(ref volume.Ref) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	b.accountFor(ref)
 	if u := b.uses[ref]; u != nil {
 		delete(b.uses, ref)
 		if u.stage.users--; u.stage.users == 0 {
 			delete(b.stages, u.stage.path)
 		}
-		if u.inUseName != "" {
+		if u.record.inUseName() != "" {
 			b.republish()
 		}
 	}
+}
+
+func (b *bridge) tracked(ref volume.Ref) (record, bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if u := b.uses[ref]; u != nil {
+		return u.record, true
+	}
+	return record{}, false
 }
