@@ -3,6 +3,7 @@ package claims
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -42,35 +43,51 @@ func referencesOf(pod *v1.Pod) ([]reference, error) {
 	return references, err
 }
 
-// Use is the devices that a container gets from one entry of its resources.claims.
+// Use is the devices that a container gets from one entry of its resources.claims, or for an extended resource.
 type Use struct {
 	// Claim is the name of the ResourceClaim.
 	Claim   string
 	Devices []Device
 
-	entry v1.ResourceClaim
+	// statusName is what the use goes by in the container's status.
+	statusName v1.ResourceName
+}
+
+// demand is a container's call on a claim.
+type demand struct {
+	v1.ResourceClaim
+	statusName v1.ResourceName
+}
+
+// demandsOf names each as the container's spec does, since the API server refuses a status with any other name.
+func demandsOf(pod *v1.Pod, container *v1.Container) []demand {
+	var demands []demand
+	for _, entry := range container.Resources.Claims {
+		demands = append(demands, demand{entry, v1.ResourceName(strings.TrimSuffix("claim:"+entry.Name+"/"+entry.Request, "/"))})
+	}
+	if extended := pod.Status.ExtendedResourceClaimStatus; extended != nil {
+		for _, mapping := range extended.RequestMappings {
+			if mapping.ContainerName == container.Name {
+				entry := v1.ResourceClaim{Name: extended.ResourceClaimName, Request: mapping.RequestName}
+				demands = append(demands, demand{entry, v1.ResourceName(mapping.ResourceName)})
+			}
+		}
+	}
+	return demands
 }
 
 // Uses returns what the container gets from the pod's prepared claims.
 func (m *Manager) Uses(pod *v1.Pod, container *v1.Container) []Use {
-	entries := slices.Clone(container.Resources.Claims)
-	if extended := pod.Status.ExtendedResourceClaimStatus; extended != nil {
-		for _, mapping := range extended.RequestMappings {
-			if mapping.ContainerName == container.Name {
-				entries = append(entries, v1.ResourceClaim{Name: extended.ResourceClaimName, Request: mapping.RequestName})
-			}
-		}
-	}
 	references, _ := referencesOf(pod)
 	var uses []Use
-	for _, entry := range entries {
+	for _, entry := range demandsOf(pod, container) {
 		at := slices.IndexFunc(references, func(r reference) bool { return r.alias == entry.Name })
 		if at < 0 {
 			continue
 		}
 		if r := m.held(pod, references[at].claim); r != nil {
 			devices := slices.DeleteFunc(slices.Clone(r.Devices), func(d Device) bool { return !d.serves(entry.Request) })
-			uses = append(uses, Use{Claim: r.Name, Devices: devices, entry: entry})
+			uses = append(uses, Use{Claim: r.Name, Devices: devices, statusName: entry.statusName})
 		}
 	}
 	return uses
@@ -109,17 +126,19 @@ func (m *Manager) Health(pod *v1.Pod, container *v1.Container) []v1.ResourceStat
 		return nil
 	}
 	drivers, _ := m.available()
-	var statuses []v1.ResourceStatus
+	// One extended resource may be met by several requests.
+	health := map[v1.ResourceName][]v1.ResourceHealth{}
 	for _, use := range uses {
-		status := v1.ResourceStatus{Name: v1.ResourceName(strings.TrimSuffix("claim:"+use.entry.Name+"/"+use.entry.Request, "/"))}
 		for _, device := range use.Devices {
-			status.Resources = append(status.Resources, v1.ResourceHealth{ResourceID: device.id(), Health: drivers[device.Driver].healthOf(device)})
+			health[use.statusName] = append(health[use.statusName], v1.ResourceHealth{ResourceID: device.id(), Health: drivers[device.Driver].healthOf(device)})
 		}
-		slices.SortStableFunc(status.Resources, func(a, b v1.ResourceHealth) int { return cmp.Compare(a.ResourceID, b.ResourceID) })
-		status.Resources = slices.CompactFunc(status.Resources, func(a, b v1.ResourceHealth) bool { return a.ResourceID == b.ResourceID })
-		if len(status.Resources) > 0 {
-			statuses = append(statuses, status)
-		}
+	}
+	var statuses []v1.ResourceStatus
+	for _, name := range slices.Sorted(maps.Keys(health)) {
+		devices := health[name]
+		slices.SortStableFunc(devices, func(a, b v1.ResourceHealth) int { return cmp.Compare(a.ResourceID, b.ResourceID) })
+		devices = slices.CompactFunc(devices, func(a, b v1.ResourceHealth) bool { return a.ResourceID == b.ResourceID })
+		statuses = append(statuses, v1.ResourceStatus{Name: name, Resources: devices})
 	}
 	return statuses
 }

@@ -303,3 +303,58 @@ func TestManyDevicesFillSeveralSlices(t *testing.T) {
 		t.Errorf("got %d slices, the last %+v", len(got), got[len(got)-1].Spec)
 	}
 }
+
+func FuzzARecordIsUsableOrDamaged(f *testing.F) {
+	golden, err := os.ReadFile("testdata/record-v1.json")
+	must(f, err)
+	for _, seed := range []string{
+		string(golden), string(golden[:len(golden)/2]), "", "null", `{"version": 1, "data": null}`,
+		`{"version": 1, "data": {"uid": "uid-one", "pods": ["a"], "handle": "bnVsbA=="}}`, `{"version": 1, "data": {"uid": "../x", "pods": ["a"], "handle": "e30="}}`,
+	} {
+		f.Add([]byte(seed))
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		s := store{dir: t.TempDir()}
+		must(t, os.WriteFile(s.path("uid-one"), data, 0o600))
+		records, damaged, err := s.load()
+		must(t, err)
+		if r := records["uid-one"]; len(records)+len(damaged) != 1 || r != nil && (r.UID != "uid-one" || len(r.Pods) == 0 || !r.sameDevices(r)) {
+			t.Errorf("got %+v, and the damage %v", r, damaged)
+		}
+	})
+}
+
+func TestAnExtendedResourceIsServedFromTheSchedulersClaim(t *testing.T) {
+	r, pod := newRig(t, t.TempDir()), podWith("a")
+	pod.Status.ExtendedResourceClaimStatus = &v1.PodExtendedResourceClaimStatus{ResourceClaimName: "made", RequestMappings: []v1.ContainerExtendedResourceRequest{
+		{ContainerName: "one", ResourceName: "example.com/card", RequestName: "net"},
+		{ContainerName: "both", ResourceName: "example.com/card", RequestName: "net"},
+		{ContainerName: "both", ResourceName: "example.com/card", RequestName: "compute"},
+	}}
+	claim := r.addClaim("made")
+	wantError(t, r.Prepare(t.Context(), pod), "not created for this pod")
+	claim.OwnerReferences = []metav1.OwnerReference{{UID: pod.UID, Controller: new(true)}}
+	must(t, r.Prepare(t.Context(), pod))
+
+	// The API server refuses a status whose entries do not each name a different request or claim in the container's spec.
+	for name, want := range map[string]string{
+		"none": "[]",
+		"one":  "[x/nic=d1] example.com/card: x/nic=d1 Unknown",
+		"both": "[x/nic=d1 x/gpu=d0] example.com/card: x/gpu=d0 Healthy x/nic=d1 Unknown",
+	} {
+		container := &v1.Container{Name: name}
+		words := []string{fmt.Sprint(r.CDIDevices(pod, container))}
+		for _, status := range r.Health(pod, container) {
+			words = append(words, string(status.Name)+":")
+			for _, device := range status.Resources {
+				words = append(words, string(device.ResourceID), string(device.Health))
+			}
+		}
+		if got := strings.Join(words, " "); got != want {
+			t.Errorf("container %s: got %q, want %q", name, got, want)
+		}
+	}
+	if must(t, r.Unprepare(t.Context(), pod.UID)); len(r.prepared) > 0 {
+		t.Errorf("still prepared: %v", r.prepared)
+	}
+}
