@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -86,12 +87,30 @@ func (m *Manager) allocate(ctx context.Context, pod types.UID, demands []demand)
 			reusable[d.resource] = append(reusable[d.resource], g.IDs...)
 		}
 	}
+	m.mu.Lock()
+	m.grants[pod], m.unstored[pod] = grants, new(sync.Mutex)
+	m.mu.Unlock()
+	// A refusal is for good, and a full disk is not. Apply tries again, and reports the error.
+	_ = m.storeGrants(pod)
+	return nil
+}
+
+// storeGrants puts a pod's devices on disk, unless they are there.
+func (m *Manager) storeGrants(pod types.UID) error {
+	m.mu.Lock()
+	grants, turn := m.grants[pod], m.unstored[pod]
+	m.mu.Unlock()
+	if turn == nil {
+		return nil
+	}
+	turn.Lock()
+	defer turn.Unlock()
 	if err := m.store.saveGrants(pod, grants); err != nil {
 		return err
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.grants[pod] = grants
+	delete(m.unstored, pod)
 	return nil
 }
 

@@ -20,6 +20,10 @@ func (m *Manager) grantsOf(pod types.UID, container string) []grant {
 // Apply adds the container's devices to its config just before it is created, and has the plugins that ask
 // for it reset them. It needs no running plugin otherwise.
 func (m *Manager) Apply(ctx context.Context, pod *v1.Pod, container *v1.Container, config *runtimeapi.ContainerConfig) error {
+	// Otherwise the next agent could give the devices of a running container to another.
+	if err := m.storeGrants(pod.UID); err != nil {
+		return err
+	}
 	m.mu.Lock()
 	grants, damage := m.grantsOf(pod.UID, container.Name), m.damaged[pod.UID]
 	m.mu.Unlock()

@@ -26,6 +26,8 @@ const (
 	restartGrace = 15 * time.Second
 	// capacityGrace is how long it stays in the node's capacity, as with the kubelet.
 	capacityGrace = 5 * time.Minute
+	// storeRetry is the pause after the inventory could not be stored.
+	storeRetry = 2 * time.Second
 )
 
 // resource is what is known of one extended resource. It is never changed in place.
@@ -138,20 +140,25 @@ func (m *Manager) update(s *source, reported []*devicev1.Resource) {
 
 // Run publishes and stores the inventory as it changes, until ctx ends.
 func (m *Manager) Run(ctx context.Context) {
-	stored := m.inventory()
+	stored, logged := m.inventory(), ""
 	for {
 		expiry := m.publish()
+		var retry <-chan time.Time
 		if inventory := m.inventory(); !reflect.DeepEqual(inventory, stored) {
-			if err := m.store.saveInventory(inventory); err != nil {
-				m.options.Log.Warn("the node's devices could not be stored", "error", err)
+			err := m.store.saveInventory(inventory)
+			if err == nil {
+				stored, logged = inventory, ""
+			} else if retry = time.After(storeRetry); err.Error() != logged {
+				logged = err.Error()
+				m.options.Log.Warn("the node's devices could not be stored; trying again", "error", err)
 			}
-			stored = inventory
 		}
 		select {
 		case <-ctx.Done():
 			return
 		case <-m.dirty:
 		case <-expiry:
+		case <-retry:
 		}
 	}
 }

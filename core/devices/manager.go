@@ -40,13 +40,18 @@ type Manager struct {
 	resourcesChanged chan struct{}
 	// grants holds each pod's devices, from the moment they are picked. A slice is never changed in place.
 	grants map[types.UID][]grant
+	// unstored holds the pods whose grants are not on disk yet, each with the lock for writing them.
+	unstored map[types.UID]*sync.Mutex
 	// damaged holds the pods whose allocations could not be read.
 	damaged map[types.UID]error
 }
 
 // New loads what was allocated before.
 func New(options Options) (*Manager, error) {
-	m := &Manager{options: options, store: store{dir: options.Dir}, dirty: make(chan struct{}, 1), resourcesChanged: make(chan struct{})}
+	m := &Manager{
+		options: options, store: store{dir: options.Dir}, dirty: make(chan struct{}, 1),
+		resourcesChanged: make(chan struct{}), unstored: map[types.UID]*sync.Mutex{},
+	}
 	var err error
 	if m.grants, m.damaged, err = m.store.loadGrants(); err != nil {
 		return nil, fmt.Errorf("reading the allocated devices: %w", err)
@@ -88,6 +93,7 @@ func (m *Manager) Release(pod types.UID) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	delete(m.grants, pod)
+	delete(m.unstored, pod)
 	delete(m.damaged, pod)
 	return nil
 }

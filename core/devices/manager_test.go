@@ -157,7 +157,7 @@ func TestNoDeviceIsGivenTwiceOrLost(t *testing.T) {
 			for _, uid := range r.Pods() {
 				must(t, r.Release(uid))
 			}
-			if files, _ := os.ReadDir(filepath.Join(dir, "pods")); len(files)+len(r.grants) > 0 {
+			if files, _ := os.ReadDir(filepath.Join(dir, "pods")); len(files)+len(r.grants)+len(r.unstored) > 0 {
 				t.Fatalf("left: %v, %v", files, r.grants)
 			}
 		})
@@ -224,5 +224,76 @@ func TestADamagedRecordStopsAllocationUntilItsPodGoes(t *testing.T) {
 	must(t, errors.Join(r.Release("one"), r.Admit(t.Context(), podWith("two", 4))))
 	if kept, err := os.ReadFile(path + ".damaged"); string(kept) != "{" {
 		t.Errorf("the file was not kept: %v", err)
+	}
+}
+
+func FuzzARecordHoldsDevicesOrIsDamaged(f *testing.F) {
+	for _, file := range []string{"v1-one.json", "v1-inventory.json"} {
+		golden, err := os.ReadFile("testdata/" + file)
+		must(f, err)
+		f.Add(golden)
+		f.Add(golden[:len(golden)/2])
+	}
+	for _, data := range []string{"null", "[]", "[{}]", `[{"container": "app", "resource": "a/b", "idz": ["a"]}]`, `{"a/b": null}`} {
+		f.Add([]byte(`{"version": 1, "data": ` + data + `}`))
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		s := store{dir: t.TempDir()}
+		must(t, errors.Join(os.Mkdir(s.podsDir(), 0o700), os.WriteFile(s.podPath("one"), data, 0o600), os.WriteFile(s.inventoryPath(), data, 0o600)))
+		r := newRig(t, s.dir)
+		if r.damaged["one"] == nil && (len(r.grants["one"]) == 0 || slices.ContainsFunc(r.grants["one"], func(g grant) bool { return len(g.IDs) == 0 })) {
+			t.Errorf("the pod's devices count as free: %+v", r.grants["one"])
+		}
+		must(t, r.Release("one"))
+	})
+}
+
+// block makes every write below the folder fail, as a full or read-only disk does.
+func block(t *testing.T, dir string) (unblock func()) {
+	must(t, errors.Join(os.Remove(dir), os.WriteFile(dir, nil, 0o600)))
+	return func() { must(t, os.Remove(dir)) }
+}
+
+func TestAPodWaitsUntilItsDevicesAreStored(t *testing.T) {
+	r, pod := newRig(t, t.TempDir()), podWith("one", 4)
+	apply := func() error { return r.Apply(t.Context(), pod, &pod.Spec.Containers[0], &runtimeapi.ContainerConfig{}) }
+	unblock := block(t, r.dir)
+	must(t, r.Admit(t.Context(), pod))
+	if err := apply(); err == nil || !strings.Contains(err.Error(), r.store.podPath("one")) {
+		t.Errorf("got %v, want the file named", err)
+	}
+	unblock()
+	must(t, apply())
+	r.restart(t)
+	if got := r.ids("one", "app"); len(got) != 4 {
+		t.Errorf("after a restart the pod has %q", got)
+	}
+}
+
+func TestTheInventoryIsStoredOnceItCanBe(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := &rig{dir: t.TempDir()}
+		r.restart(t)
+		unblock := block(t, r.dir)
+		go r.Run(t.Context())
+		synctest.Wait()
+		r.register()
+		synctest.Wait()
+		unblock()
+		time.Sleep(time.Minute)
+		synctest.Wait()
+		if known, err := r.store.loadInventory(); err != nil || known[gpu] == nil || len(known[gpu].devices) != 5 {
+			t.Errorf("got %v, %v", known, err)
+		}
+	})
+}
+
+func TestAResourceThatAClaimServesIsNotAllocatedToo(t *testing.T) {
+	r, pod := newRig(t, t.TempDir()), podWith("one", 1)
+	pod.Status.ExtendedResourceClaimStatus = &v1.PodExtendedResourceClaimStatus{
+		RequestMappings: []v1.ContainerExtendedResourceRequest{{ContainerName: "app", ResourceName: gpu, RequestName: "first"}},
+	}
+	if must(t, r.Admit(t.Context(), pod)); len(r.Pods()) > 0 {
+		t.Errorf("it got %q", r.ids("one", "app"))
 	}
 }

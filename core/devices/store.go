@@ -2,10 +2,12 @@ package devices
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -44,6 +46,8 @@ type deviceNode struct {
 	Container   string `json:"container"`
 	Permissions string `json:"permissions"`
 }
+
+func (g grant) incomplete() bool { return g.Container == "" || g.Resource == "" || len(g.IDs) == 0 }
 
 func (g *grant) fill(reply *devicev1.AllocateResponse) {
 	g.Env, g.Annotations, g.CDIIDs, g.PreStart = reply.GetEnv(), reply.GetAnnotations(), reply.GetCdiDeviceIds(), reply.GetPreStart()
@@ -89,13 +93,21 @@ func (s store) loadGrants() (map[types.UID][]grant, map[types.UID]error, error) 
 			continue
 		}
 		pod := types.UID(name)
-		if loaded, err := checkpoint.Load[[]grant](s.podPath(pod), formatVersion); err != nil {
+		if loaded, err := s.loadPod(pod); err != nil {
 			damaged[pod] = err
 		} else {
 			grants[pod] = loaded
 		}
 	}
 	return grants, damaged, ignoreMissing(err)
+}
+
+func (s store) loadPod(pod types.UID) ([]grant, error) {
+	grants, err := checkpoint.Load[[]grant](s.podPath(pod), formatVersion)
+	if err == nil && (len(grants) == 0 || slices.ContainsFunc(grants, grant.incomplete)) {
+		return nil, fmt.Errorf("%s: %w: it lacks a container, a resource or its devices", s.podPath(pod), checkpoint.ErrUnreadable)
+	}
+	return grants, err
 }
 
 func (s store) saveInventory(known inventory) error {

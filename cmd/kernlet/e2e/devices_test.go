@@ -17,6 +17,21 @@ const deviceHealth = `health() { field $1 '{.status.containerStatuses[0].allocat
 	health_is() { [[ $(health $1) == "$2" ]]; }
 	`
 
+// smallDisk puts a tmpfs over a folder of the agent's state. It returns a script that defines fill, make_read_only
+// and repair for that, and waits_for POD PATTERN.
+func smallDisk(t *testing.T, n *harness.Node, folder string) string {
+	t.Helper()
+	disk := "disk=/var/lib/kubelet/kernlet/" + folder + "\n"
+	n.Sh(disk + `mkdir -p $disk; mount -t tmpfs -o size=1m tmpfs $disk`)
+	t.Cleanup(func() { n.Sh(disk + `umount --lazy $disk`) })
+	return disk + `fill() { ! cat /dev/zero >$disk/filler 2>/dev/null; }
+	# The kernel refuses this while a file is open for writing.
+	make_read_only() { eventually mount -o remount,ro $disk; }
+	repair() { mount -o remount,rw $disk; rm $disk/filler; }
+	waits_for() { eventually eval "kernlet explain $NS/$1 | grep '$2'"; }
+	`
+}
+
 func podResourcesClient(t *testing.T) podresources.PodResourcesListerClient {
 	t.Helper()
 	conn, err := grpc.NewClient("unix:///var/lib/kubelet/pod-resources/kubelet.sock", grpc.WithTransportCredentials(insecure.NewCredentials()))
@@ -63,18 +78,19 @@ func TestUpstreamDRADriver(t *testing.T) {
 	t.Cleanup(func() {
 		n.Sh(`rm -f /var/lib/kubelet/plugins_registry/` + name + `*; kubectl delete resourceslices --field-selector spec.driver=` + name)
 	})
+	disk := smallDisk(t, n, "claims")
 	stopFirst := n.Start("exec " + driver + " -instance first >first.log")
-	n.Sh(`eventually grep registered first.log
+	n.Sh(disk + `eventually grep registered first.log
 apply <<YAML
 apiVersion: resource.k8s.io/v1
 kind: ResourceClaim
 metadata: {name: shared}
 spec: {devices: {requests: [{name: left, exactly: {deviceClassName: $NS}}, {name: right, exactly: {deviceClassName: $NS}}]}}
 YAML
-for pod in a b; do apply <<YAML
+pod() { apply <<YAML
 apiVersion: v1
 kind: Pod
-metadata: {name: $pod}
+metadata: {name: $1}
 spec:
   terminationGracePeriodSeconds: 1
   resourceClaims: [{name: gpus, resourceClaimName: shared}]
@@ -82,8 +98,15 @@ spec:
   - {name: one, image: $IMAGE, command: [sleep, '600'], resources: {claims: [{name: gpus, request: right}]}}
   - {name: two, image: $IMAGE, command: [sleep, '600'], resources: {claims: [{name: gpus}]}}
 YAML
-done
-ready a; ready b`)
+}
+pod a; ready a
+cp $disk/*.json good; fill; pod b
+waits_for b "saving $disk/.*json: .*no space left on device"
+make_read_only
+waits_for b "saving $disk/.*json: .*read-only file system"
+cmp good $disk/*.json
+repair; ready b
+grep $(field b '{.metadata.uid}') $disk/*.json`)
 	n.Expect(`for c in one two; do k exec b -c $c -- env | grep -o '^GPU_[a-z]*' | sort | xargs; done; grep prepare first.log`,
 		"GPU_right\nGPU_left GPU_right\nprepare shared")
 	container, _ := podResources(t, n.NS, "a")
@@ -162,7 +185,8 @@ spec:
   initContainers: [{name: i, image: $IMAGE, command: ["true"], resources: {limits: {example.com/widget: 1}}}]
   containers: [{name: c, image: $IMAGE, command: [sleep, '600'], resources: {limits: {example.com/widget: $2}}}]
 YAML
-ready $1; k exec $1 -- sh -c 'test -c /dev/widget && test -s /widget/manual && echo $WIDGETS'; }
+}
+given() { ready $1; k exec $1 -- sh -c 'test -c /dev/widget && test -s /widget/manual && echo $WIDGETS'; }
 `
 	// The node must be as it was, since other tests expect no resource of ours and a dormant bridge.
 	t.Cleanup(func() {
@@ -170,8 +194,9 @@ ready $1; k exec $1 -- sh -c 'test -c /dev/widget && test -s /widget/manual && e
 			rm -r /var/lib/kubelet/{kernlet/devices,plugin-state/device,device-plugins}
 			kubectl patch node node1 --subresource=status -p '{"status": {"capacity": {"example.com/widget": null}, "allocatable": {"example.com/widget": null}}}'`)
 	})
+	disk := smallDisk(t, n, "devices")
 	n.Start("exec " + n.Build("./deviceplugin") + " >plugin.log")
-	n.Expect(helpers+`eventually widgets 3/3; pod a 2; grep -v registered plugin.log`,
+	n.Expect(helpers+`eventually widgets 3/3; pod a 2; given a; grep -v registered plugin.log`,
 		"widget-b,widget-c\nallocate widget-c\nallocate widget-b,widget-c\nreset widget-c\nreset widget-b,widget-c")
 	container, allocatable := podResources(t, n.NS, "a")
 	var ids []string
@@ -182,9 +207,20 @@ ready $1; k exec $1 -- sh -c 'test -c /dev/widget && test -s /widget/manual && e
 		t.Errorf("podresources reports %v of %v", container, allocatable)
 	}
 
-	n.Expect(helpers+`lab agent kill; lab agent start; pod b 1; field a '{..restartCount}'`, "widget-a\n0 0")
+	n.Expect(helpers+`lab agent kill; lab agent start; pod b 1; given b; field a '{..restartCount}'`, "widget-a\n0 0")
 	n.Sh(helpers + `kill -KILL $(kernlet plugins -o json | jq '.[] | select(.kind == "device") | .pid')
 		touch sick; eventually widgets 3/0; eventually health_is a 'Unhealthy Unhealthy'
 		rm sick; eventually widgets 3/3; k delete pod a --timeout=60s`)
-	n.Expect(helpers+`pod c 2`, "widget-b,widget-c")
+	n.Expect(helpers+disk+`healthy_on_disk() { [[ $(grep -o true $disk/inventory.json | wc -l) == $1 ]]; }
+		eventually healthy_on_disk 3
+		cat $disk/inventory.json $disk/pods/*.json >good; fill; pod c 2
+		waits_for c "saving $disk/pods/.*json: .*no space left on device"
+		make_read_only
+		waits_for c "saving $disk/pods/.*json: .*read-only file system"
+		touch sick; eventually widgets 3/0
+		eventually grep "saving $disk/inventory.json: .*read-only file system" `+harness.LogFile(harness.Name(), "agent")+`
+		cat $disk/inventory.json $disk/pods/*.json | cmp good
+		repair; given c
+		grep -o 'widget-b,widget-c' $disk/pods/$(field c '{.metadata.uid}').json
+		eventually healthy_on_disk 0`, "widget-b,widget-c\nwidget-b,widget-c")
 }
