@@ -2,9 +2,11 @@ package server
 
 import (
 	"cmp"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"reflect"
 	"strconv"
 	"strings"
 	"testing"
@@ -165,6 +167,67 @@ func FuzzLogOptions(f *testing.F) {
 		options, err := logOptions(query, now)
 		if err == nil && (options.LimitBytes < 0 || *cmp.Or(options.TailLines, new(int64)) < 0 || !query.Has("sinceTime") && options.Since.After(now)) {
 			t.Errorf("accepted %+v", options)
+		}
+	})
+}
+
+func FuzzPorts(f *testing.F) {
+	for _, seed := range []string{"80", "1,65535", "080", "", "0", "65536", "-1", "+1", "80,", "4294967376"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, list string) {
+		ports, err := parsePorts([]string{list})
+		if err != nil {
+			return
+		}
+		for n, text := range strings.Split(list, ",") {
+			if ports[n] < 1 || ports[n] > 65535 || strconv.Itoa(int(ports[n])) != strings.TrimLeft(text, "0") {
+				t.Errorf("%q was read as %d", text, ports[n])
+			}
+		}
+	})
+}
+
+func FuzzOnlyABearerTokenNamesAUser(f *testing.F) {
+	for _, seed := range []string{"Bearer ann", " bEARER  ann ", "Bearer", "Bearer bad", "Basic ann", "Bearerann", "Bearer a b", ""} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, header string) {
+		g, err := newGuard(Access{Client: reviews(new(int)).Client(t), Tokens: true})
+		if err != nil {
+			t.Fatal(err)
+		}
+		user, _ := g.authenticate(&http.Request{Header: http.Header{"Authorization": {header}}})
+		words := strings.Fields(header)
+		if user != nil && (len(words) < 2 || !strings.EqualFold(words[0], "bearer") || strings.HasPrefix(words[1], "bad")) {
+			t.Errorf("taken for %q", user.Username)
+		}
+	})
+}
+
+// The right is picked from the path before the router sees it, so the two must read it alike.
+func FuzzNoPathBorrowsAnotherRight(f *testing.F) {
+	for _, seed := range []string{
+		"/metrics", "/metrics/../pods", "/metrics%2F..%2Fpods", "//exec/ns/p/c", "/%65xec/ns/p/c", "/exec/ns/p/..%2F..%2F..%2Fstats", "/pods/", "/",
+	} {
+		f.Add(seed)
+	}
+	s, err := New(Options{Debugging: true, Metrics: prometheus.NewRegistry()})
+	if err != nil {
+		f.Fatal(err)
+	}
+	f.Fuzz(func(t *testing.T, target string) {
+		parsed, err := url.ParseRequestURI(target)
+		if err != nil {
+			return
+		}
+		served, pattern := s.mux.Handler(&http.Request{Method: http.MethodGet, URL: parsed})
+		if pattern == "" || reflect.TypeOf(served) == reflect.TypeOf(http.RedirectHandler("", 0)) {
+			return
+		}
+		_, route, _ := strings.Cut(pattern, "/")
+		if got, want := fmt.Sprint(rightsFor(http.MethodGet, parsed.Path)), fmt.Sprint(rightsFor(http.MethodGet, route)); got != want {
+			t.Errorf("it reaches %s with the right %s, and not %s", pattern, got, want)
 		}
 	})
 }

@@ -77,15 +77,9 @@ func (s *Server) portForward(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	// A WebSocket client names its ports here, and an SPDY client on each stream.
-	var ports []int32
-	for _, list := range r.URL.Query()[v1.PortHeader] {
-		for text := range strings.SplitSeq(list, ",") {
-			port, err := strconv.ParseUint(text, 10, 16)
-			if err != nil || port == 0 {
-				return refuse(http.StatusBadRequest, "%q is not a port", text)
-			}
-			ports = append(ports, int32(port))
-		}
+	ports, err := parsePorts(r.URL.Query()[v1.PortHeader])
+	if err != nil {
+		return err
 	}
 	ctx, cancel := s.bounded(r)
 	defer cancel()
@@ -99,6 +93,20 @@ func (s *Server) portForward(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	return s.proxy(w, r, answer.GetUrl())
+}
+
+func parsePorts(lists []string) ([]int32, error) {
+	var ports []int32
+	for _, list := range lists {
+		for text := range strings.SplitSeq(list, ",") {
+			port, err := strconv.ParseUint(text, 10, 16)
+			if err != nil || port == 0 {
+				return nil, refuse(http.StatusBadRequest, "%q is not a port", text)
+			}
+			ports = append(ports, int32(port))
+		}
+	}
+	return ports, nil
 }
 
 // proxy joins the client to the runtime's streaming server. After the upgrade it only copies bytes,

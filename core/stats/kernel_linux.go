@@ -188,8 +188,7 @@ func readPIDs() (used, capacity uint64, err error) {
 	if err != nil {
 		return 0, 0, err
 	}
-	_, tasks, _ := strings.Cut(string(load), "/")
-	if _, err := fmt.Sscan(tasks, &used); err != nil {
+	if used, err = parseTaskCount(string(load)); err != nil {
 		return 0, 0, fmt.Errorf("/proc/loadavg: %w", err)
 	}
 	for _, file := range []string{"/proc/sys/kernel/pid_max", "/proc/sys/kernel/threads-max"} {
@@ -199,6 +198,13 @@ func readPIDs() (used, capacity uint64, err error) {
 		}
 	}
 	return used, capacity, nil
+}
+
+// parseTaskCount finds TASKS in "LOAD LOAD LOAD RUNNABLE/TASKS LASTPID".
+func parseTaskCount(loadavg string) (uint64, error) {
+	_, rest, _ := strings.Cut(loadavg, "/")
+	tasks, _, _ := strings.Cut(rest, " ")
+	return strconv.ParseUint(tasks, 10, 64)
 }
 
 func bootTime() time.Time {

@@ -1,7 +1,9 @@
 package stats
 
 import (
+	"fmt"
 	"math"
+	"regexp"
 	"testing"
 	"time"
 
@@ -36,5 +38,25 @@ func TestRate(t *testing.T) {
 		if r = r.next(Usage{Time: time.Unix(0, int64(step.at)), CPU: step.used}); r.nanoCores != step.want {
 			t.Errorf("%+v: got %d", step, r.nanoCores)
 		}
+	}
+}
+
+func FuzzTaskCount(f *testing.F) {
+	for _, seed := range []string{"", "/", "0.1 0.2 0.3 1/", "0.1 0.2 0.3 1/-5 9", "1/0x10 9", "1/010 9", "1/12x 9", "1/18446744073709551616 9"} {
+		f.Add(seed, uint64(70000))
+	}
+	f.Fuzz(func(t *testing.T, text string, tasks uint64) {
+		if got, err := parseTaskCount(fmt.Sprintf("0.52 10.00 0.30 3/%d 4194303\n", tasks)); got != tasks || err != nil {
+			t.Errorf("%d tasks were read as %d, %v", tasks, got, err)
+		}
+		if got, err := parseTaskCount(text); err == nil && !regexp.MustCompile(fmt.Sprintf(`/0*%d( |$)`, got)).MatchString(text) {
+			t.Errorf("%q was read as %d", text, got)
+		}
+	})
+}
+
+func TestTheKernelsTaskCountIsRead(t *testing.T) {
+	if used, capacity, err := readPIDs(); used == 0 || capacity == 0 || err != nil {
+		t.Errorf("got %d of %d, %v", used, capacity, err)
 	}
 }

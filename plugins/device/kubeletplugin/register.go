@@ -109,10 +109,15 @@ func (r *registrar) removeRegisteredSockets() error {
 	return err
 }
 
+// socketName takes every endpoint to be below the folder of kubelet.sock, as the kubelet does.
+func socketName(endpoint string) (name string, inside bool) {
+	name = filepath.Join(".", endpoint)
+	return name, filepath.IsLocal(name) && name != "."
+}
+
 func (r *registrar) Register(_ context.Context, request *api.RegisterRequest) (*api.Empty, error) {
-	// Like the kubelet, this takes every endpoint to be below its own folder.
-	name := filepath.Join(".", request.GetEndpoint())
-	if !filepath.IsLocal(name) || name == "." {
+	name, inside := socketName(request.GetEndpoint())
+	if !inside {
 		return nil, fmt.Errorf("endpoint %q is not a socket in %s", request.GetEndpoint(), r.socketDir)
 	}
 	if _, err := r.bridge.connect(r.lifetime, request.GetResourceName(), filepath.Join(r.socketDir, name), request.GetVersion()); err != nil {
