@@ -31,6 +31,7 @@ type readyVolume struct {
 // It checks that each source is still there, since the runtime would silently create a missing one.
 func (m *Manager) Mounts(ctx context.Context, pod *v1.Pod, container *v1.Container, variables map[string]string) ([]*runtimeapi.Mount, []*runtimeapi.Device, error) {
 	var mounts []*runtimeapi.Mount
+	byPath := map[string]*runtimeapi.Mount{}
 	for index, wanted := range container.VolumeMounts {
 		if sourceOf(pod, wanted.Name).Image != nil {
 			continue
@@ -39,7 +40,10 @@ func (m *Manager) Mounts(ctx context.Context, pod *v1.Pod, container *v1.Contain
 		if err != nil {
 			return nil, nil, fmt.Errorf("volume %q: %w", wanted.Name, err)
 		}
-		mounts = append(mounts, mount)
+		mounts, byPath[wanted.MountPath] = append(mounts, mount), mount
+	}
+	if err := makeMountPoints(pod, container, byPath); err != nil {
+		return nil, nil, err
 	}
 	var devices []*runtimeapi.Device
 	for _, wanted := range container.VolumeDevices {

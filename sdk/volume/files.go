@@ -82,7 +82,7 @@ func writeFiles(dir string, files map[string]File, group *int64) error {
 		}
 	}
 	for _, name := range stale {
-		// The runtime makes mount points here for volumes nested in this one. They must stay.
+		// The core makes mount points here for volumes nested in this one. They must stay.
 		path := filepath.Join(dir, name)
 		if target, _ := os.Readlink(path); strings.HasPrefix(name, "..") || strings.HasPrefix(target, dataLink) {
 			if err := removeTree(path, nil); err != nil {

@@ -1,0 +1,59 @@
+package volumes
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	v1 "k8s.io/api/core/v1"
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+)
+
+// makeMountPoints makes room for what a container mounts inside a volume of files from the API.
+// Those are always read-only in the container, so the runtime cannot.
+// mounts has the container's mounts by path, but for image volumes.
+func makeMountPoints(pod *v1.Pod, container *v1.Container, mounts map[string]*runtimeapi.Mount) error {
+	for _, inner := range container.VolumeMounts {
+		outer, inside := enclosing(container, inner.MountPath)
+		source := sourceOf(pod, outer.Name)
+		if source.ConfigMap == nil && source.Secret == nil && source.DownwardAPI == nil && source.Projected == nil {
+			continue
+		}
+		info, err := os.Stat(mounts[inner.MountPath].GetHostPath())
+		if err := makeMountPoint(mounts[outer.MountPath].GetHostPath(), inside, err == nil && !info.IsDir()); err != nil {
+			return fmt.Errorf("volume %q: making its mount point in volume %q: %w", inner.Name, outer.Name, err)
+		}
+	}
+	return nil
+}
+
+// enclosing returns the nearest mount above a path, if any, and the way down from there.
+func enclosing(container *v1.Container, path string) (outer v1.VolumeMount, inside string) {
+	for _, mount := range container.VolumeMounts {
+		way, err := filepath.Rel(containerPath(mount.MountPath), containerPath(path))
+		if err == nil && way != "." && filepath.IsLocal(way) && (inside == "" || len(way) < len(inside)) {
+			outer, inside = mount, way
+		}
+	}
+	return outer, inside
+}
+
+func makeMountPoint(dir, path string, forFile bool) error {
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	if _, err := root.Stat(path); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if !forFile {
+		return root.MkdirAll(path, 0o755)
+	}
+	if err := root.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return err
+	}
+	return root.WriteFile(path, nil, 0o644)
+}

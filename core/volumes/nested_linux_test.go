@@ -1,0 +1,55 @@
+package volumes
+
+import (
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	v1 "k8s.io/api/core/v1"
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+)
+
+func TestNestedMountsGetTheirMountPoints(t *testing.T) {
+	node := t.TempDir()
+	pod := &v1.Pod{Spec: v1.PodSpec{Volumes: []v1.Volume{
+		{Name: "config", VolumeSource: v1.VolumeSource{ConfigMap: &v1.ConfigMapVolumeSource{}}},
+		{Name: "secret", VolumeSource: v1.VolumeSource{Secret: &v1.SecretVolumeSource{}}},
+	}}}
+	container, mounts := &v1.Container{}, map[string]*runtimeapi.Mount{}
+	for path, name := range map[string]string{
+		"/etc/web/": "config", "/etc/web/tls": "secret", "/etc/web/tls/a/b": "host", "/etc/web/tls/a/b/c": "host",
+		"etc/web/extra/conf": "file", "/etc/web/image": "image", "/etc/website": "host",
+	} {
+		container.VolumeMounts = append(container.VolumeMounts, v1.VolumeMount{Name: name, MountPath: path})
+		source := filepath.Join(node, name)
+		switch name {
+		case "image":
+			continue
+		case "file":
+			_ = os.WriteFile(source, nil, 0o600)
+		default:
+			_ = os.Mkdir(source, 0o755)
+		}
+		mounts[path] = &runtimeapi.Mount{HostPath: source}
+	}
+	for range 2 {
+		if err := makeMountPoints(pod, container, mounts); err != nil {
+			t.Fatal(err)
+		}
+	}
+	var got []string
+	_ = fs.WalkDir(os.DirFS(node), ".", func(path string, entry fs.DirEntry, err error) error {
+		if entry.IsDir() {
+			path += "/"
+		}
+		got = append(got, path)
+		return err
+	})
+	want := "./ config/ config/extra/ config/extra/conf config/image/ config/tls/ file host/ secret/ secret/a/ secret/a/b/"
+	if !slices.Equal(got, strings.Fields(want)) {
+		t.Errorf("got %v", got)
+	}
+}
