@@ -61,7 +61,9 @@ type pair struct {
 	spent bool
 	// dead is the last mirror that was deleted, whose last events may still be on their way.
 	dead types.UID
-	busy bool
+	// losses counts the news that may have been of a mirror's deletion, which can overtake the reply to its creation.
+	losses int
+	busy   bool
 }
 
 // New returns a keeper that works until ctx ends.
@@ -106,6 +108,9 @@ func (k *Keeper) Forget(pod *v1.Pod) {
 // Observe takes a mirror from the API server's watch.
 func (k *Keeper) Observe(mirror *v1.Pod, deleted bool) {
 	k.change(mirror, func(p *pair) {
+		if deleted && mirror.UID != p.dead {
+			p.losses++
+		}
 		switch {
 		case !deleted && mirror.UID != p.dead:
 			p.mirror = mirror
@@ -121,6 +126,7 @@ func (k *Keeper) Reset(mirrors []*v1.Pod) {
 		k.listed = true
 		for _, p := range k.names {
 			p.mirror = nil
+			p.losses++
 		}
 		for _, mirror := range mirrors {
 			k.pair(podspec.FullName(mirror)).mirror = mirror
@@ -196,7 +202,8 @@ func (k *Keeper) nextCall(name string, p *pair) func() error {
 	case mirror == nil && static == nil:
 		delete(k.names, name)
 	case mirror == nil:
-		return func() error { return k.create(p, static) }
+		losses := p.losses
+		return func() error { return k.create(p, static, losses) }
 	case static == nil && !k.read:
 	case static == nil || p.spent || mirror.DeletionTimestamp != nil || mirror.Annotations[v1.MirrorPodAnnotationKey] != string(static.UID),
 		outlived(mirror, p.reported):
@@ -221,7 +228,7 @@ func (k *Keeper) remove(p *pair, mirror *v1.Pod) error {
 	return nil
 }
 
-func (k *Keeper) create(p *pair, static *v1.Pod) error {
+func (k *Keeper) create(p *pair, static *v1.Pod, losses int) error {
 	node := k.options.Node()
 	if node.UID == "" {
 		return errors.New("the node is not registered yet")
@@ -239,8 +246,8 @@ func (k *Keeper) create(p *pair, static *v1.Pod) error {
 	if !podspec.IsMirror(mirror) || mirror.Spec.NodeName != node.Name || mirror.UID == p.dead {
 		return errors.New("another pod has its name, or a finalizer holds its last mirror")
 	}
-	// The watch may have brought a later version already.
-	if p.mirror == nil || p.mirror.UID != mirror.UID {
+	// The watch may have brought a later version already, or its end.
+	if p.losses == losses && (p.mirror == nil || p.mirror.UID != mirror.UID) {
 		p.mirror = mirror
 	}
 	p.spent = p.spent && (!created || p.static != static)

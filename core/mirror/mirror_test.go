@@ -2,6 +2,7 @@ package mirror
 
 import (
 	"context"
+	"fmt"
 	"testing"
 	"testing/synctest"
 
@@ -14,11 +15,16 @@ import (
 type countingAPI struct {
 	API
 	created, deleted int
+	// meanwhile happens before the reply to the first creation.
+	meanwhile func(*v1.Pod)
 }
 
 func (a *countingAPI) Create(_ context.Context, pod *v1.Pod) (*v1.Pod, error) {
 	a.created++
-	pod.UID = "new"
+	pod.UID = types.UID(fmt.Sprint("new", a.created))
+	if a.meanwhile != nil && a.created == 1 {
+		a.meanwhile(pod)
+	}
 	return pod, nil
 }
 
@@ -69,6 +75,26 @@ func TestAMirrorIsReplacedOnlyIfItCannotTakeTheStatus(t *testing.T) {
 			synctest.Wait()
 			if api.deleted != tc.want || api.created != tc.want {
 				t.Errorf("%s: %d deleted and %d created, want %d", name, api.deleted, api.created, tc.want)
+			}
+		})
+	}
+}
+
+func TestAMirrorThatIsDeletedBeforeItsCreationReturnsIsMadeAgain(t *testing.T) {
+	for name, news := range map[string]func(*Keeper, *v1.Pod){
+		"by the watch": func(k *Keeper, mirror *v1.Pod) { k.Observe(mirror, false); k.Observe(mirror, true) },
+		"by a list":    func(k *Keeper, _ *v1.Pod) { k.Reset(nil) },
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			node, api := &v1.Node{ObjectMeta: metav1.ObjectMeta{UID: "node"}}, &countingAPI{}
+			var shown types.UID
+			k := New(t.Context(), Options{API: api, Node: func() *v1.Node { return node }, Mirrored: func(_ types.UID, mirror *v1.Pod) { shown = mirror.UID }})
+			api.meanwhile = func(mirror *v1.Pod) { news(k, mirror) }
+			k.Reset(nil)
+			k.Begin(&v1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "web", UID: "static", Annotations: map[string]string{}}})
+			synctest.Wait()
+			if shown != "new2" {
+				t.Errorf("told %s, the status goes to the mirror %q", name, shown)
 			}
 		})
 	}
