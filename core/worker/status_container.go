@@ -102,7 +102,10 @@ func (r *Run) missedItsTurn(c podspec.Container) bool {
 
 // awaitedRestart says what an exited instance's successor waits for, or nil if there is nothing to tell.
 func (r *Run) awaitedRestart(c podspec.Container, instance Instance, now time.Time) *v1.ContainerStateWaiting {
-	if r.state != Syncing || !r.restarts(c, instance) {
+	// A start that the pod's end has overtaken may yet succeed.
+	newest, _ := r.observed.newest(c.Name)
+	underWay := r.state == Terminating && (r.busy(Key{Start, c.Name}) || newest.ID != instance.ID)
+	if r.state != Syncing && !underWay || !r.restarts(c, instance) {
 		return nil
 	}
 	at, _ := r.restartAt(c, instance)
