@@ -90,7 +90,7 @@ func TestStoredVerdict(t *testing.T) {
 
 func TestStoredMarks(t *testing.T) {
 	l, pod := created(t, "web")
-	for _, name := range []string{"id.poststart", "id.started", "id.ready", "id.outdated", "id.failed"} {
+	for _, name := range []string{"id.poststart", "id.started", "id.ready", "id.outdated", "id.failed", "id.updated"} {
 		if err := os.WriteFile(filepath.Join(l.Dir("u"), "containers", "c", name), nil, 0o600); err != nil {
 			t.Fatal(err)
 		}
@@ -101,8 +101,8 @@ func TestStoredMarks(t *testing.T) {
 			t.Errorf("%s has %+v, want %+v; %v", id, got, want, err)
 		}
 	}
-	expect("id", nil, worker.Marks{HookOwed: true, Started: true, Ready: true, Outdated: true, Failed: true})
-	expect("id", l.SetMark("u", "c", "id", HookOwed, false), worker.Marks{Started: true, Ready: true, Outdated: true, Failed: true})
+	expect("id", nil, worker.Marks{HookOwed: true, Started: true, Ready: true, Outdated: true, Failed: true, Updated: true})
+	expect("id", l.SetMark("u", "c", "id", HookOwed, false), worker.Marks{Started: true, Ready: true, Outdated: true, Failed: true, Updated: true})
 	expect("next", l.SetMark("u", "c", "next", Ready, true), worker.Marks{Ready: true})
 	expect("id", l.RemoveInstance(pod, "c", "id", 0, "c/0.log"), worker.Marks{})
 }

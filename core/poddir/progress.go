@@ -24,6 +24,7 @@ const (
 	Ready    Mark = "ready"
 	Outdated Mark = "outdated"
 	Failed   Mark = "failed"
+	Updated  Mark = "updated"
 )
 
 func (l Layout) markPath(uid types.UID, container, id string, mark Mark) string {
@@ -48,7 +49,9 @@ func (l Layout) Marks(uid types.UID, container, id string) worker.Marks {
 		_, err := os.Lstat(l.markPath(uid, container, id, mark))
 		return err == nil
 	}
-	return worker.Marks{HookOwed: has(HookOwed), Started: has(Started), Ready: has(Ready), Outdated: has(Outdated), Failed: has(Failed)}
+	return worker.Marks{
+		HookOwed: has(HookOwed), Started: has(Started), Ready: has(Ready), Outdated: has(Outdated), Failed: has(Failed), Updated: has(Updated),
+	}
 }
 
 const (

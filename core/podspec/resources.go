@@ -92,6 +92,17 @@ func ReportedSizes(pod *v1.Pod) Sizes {
 	return sizes
 }
 
+// ReportedSizesAreSure is false if ReportedSizes has to take a container's from a spec that may have been resized.
+func ReportedSizesAreSure(pod *v1.Pod) bool {
+	reported := 0
+	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		if status.Resources != nil {
+			reported++
+		}
+	}
+	return pod.Generation <= 1 || reported == len(pod.Spec.InitContainers)+len(pod.Spec.Containers)
+}
+
 func (s Sizes) differ(c Container) bool {
 	size, known := s[c.Name]
 	return known && !SameSize(size, c.Resources)

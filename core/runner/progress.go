@@ -4,6 +4,8 @@ import (
 	"context"
 	"strings"
 
+	v1 "k8s.io/api/core/v1"
+
 	"github.com/kernlet/kernlet/core/poddir"
 	"github.com/kernlet/kernlet/core/podspec"
 	"github.com/kernlet/kernlet/core/worker"
@@ -12,7 +14,7 @@ import (
 // recall adds what the pod's files tell and the runtime does not. Most of that matters only to the first reading.
 func (r *runner) recall(observed *worker.Observed, first bool) {
 	if first {
-		observed.Verdict = r.Dirs.Verdict(r.first.UID)
+		observed.Verdict, observed.Granted = r.Dirs.Verdict(r.first.UID), r.Dirs.Sizes(r.first.UID)
 	}
 	for i, instance := range observed.Instances {
 		if !r.safeInPaths(instance.Name) {
@@ -50,6 +52,13 @@ func (r *runner) recordStop(action worker.Action) {
 func (r *runner) recordVerdict(action worker.Action) {
 	if action.Verdict != nil && !podspec.IsStatic(action.Pod) {
 		r.logUnrecorded(action, r.Dirs.SaveVerdict(action.Pod.UID, *action.Verdict))
+	}
+}
+
+// recordSizes leaves out the pods that cannot be resized.
+func (r *runner) recordSizes(action worker.Action) {
+	if !podspec.IsStatic(action.Pod) && podspec.QOS(action.Pod) != v1.PodQOSBestEffort {
+		r.logUnrecorded(action, r.Dirs.SaveSizes(action.Pod))
 	}
 }
 

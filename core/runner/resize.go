@@ -10,6 +10,7 @@ import (
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/kernlet/kernlet/core/cri"
+	"github.com/kernlet/kernlet/core/poddir"
 	"github.com/kernlet/kernlet/core/podspec"
 	"github.com/kernlet/kernlet/core/worker"
 )
@@ -24,6 +25,7 @@ func (r *runner) allocate(ctx context.Context, action worker.Action, waiting fun
 		told = why.Reason
 	})
 	if err == nil {
+		r.recordSizes(action)
 		r.record(action, v1.EventTypeNormal, "ResizeStarted", "Pod resize started")
 	}
 	return err
@@ -40,6 +42,7 @@ func (r *runner) resize(ctx context.Context, action worker.Action) error {
 		if err := r.checkShrink(ctx, c, instance); err != nil {
 			return err
 		}
+		r.logUnrecorded(action, r.Dirs.SetMark(pod.UID, c.Name, instance.ID, poddir.Updated, true))
 		if _, err := r.Runtime.Runtime.UpdateContainerResources(ctx, r.Config.Update(pod, c, instance.ID)); err != nil {
 			return fmt.Errorf("container %s: %s", c.Name, cri.Message(err))
 		}
@@ -54,7 +57,9 @@ func (r *runner) resize(ctx context.Context, action worker.Action) error {
 			r.Log.Debug("the runtime did not take a sandbox's new size", "pod", podspec.FullName(pod), "error", cri.Message(err))
 		}
 	}
-	r.record(action, v1.EventTypeNormal, "ResizeCompleted", "Pod resize completed")
+	if !action.Again {
+		r.record(action, v1.EventTypeNormal, "ResizeCompleted", "Pod resize completed")
+	}
 	return nil
 }
 

@@ -41,7 +41,8 @@ type runner struct {
 
 // Open returns the runner for a new run of a pod.
 func (n *Node) Open(ctx context.Context, pod *v1.Pod, retry func()) worker.Runner {
-	if pod.Status.StartTime != nil && !podspec.IsTerminal(pod.Status.Phase) {
+	// Others take their room when they are admitted, at the sizes on record.
+	if pod.Status.StartTime != nil && !podspec.IsTerminal(pod.Status.Phase) && podspec.ReportedSizesAreSure(pod) {
 		n.Gate.Restore(pod)
 	}
 	return &runner{
@@ -184,6 +185,7 @@ func (r *runner) admit(ctx context.Context, action worker.Action, waiting func(w
 	if err := r.Dirs.Create(pod); err != nil {
 		return worker.Result{Failure: failure("", r.warn(ctx, action, "FailedMount", "Failed to make the pod's folder", err))}
 	}
+	r.recordSizes(action)
 	// A pod that is running is never ended for the sake of a device plugin that is not back yet.
 	err := r.Devices.Admit(ctx, pod)
 	if err != nil && !action.Adopted && ctx.Err() == nil {

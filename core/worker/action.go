@@ -80,7 +80,7 @@ type Action struct {
 	Since    time.Time // probes: when it was given, if by a probe
 	Cause    Cause     // PreStop, Stop
 	Deadline time.Time // PreStop, Stop: the end of the grace period
-	Again    bool      // PreStop, Stop: the stop has been announced already
+	Again    bool      // PreStop, Stop: the stop has been announced already. Resize: it only makes sure
 	Final    bool      // PreStop, Stop: no successor follows, whatever its exit code
 }
 

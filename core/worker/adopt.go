@@ -13,6 +13,9 @@ import (
 // adopt takes over the work of the agent before this one, and returns the instances that it knew.
 func (r *Run) adopt(observed Observed) []Instance {
 	r.adopted, r.verdict = len(observed.Sandboxes) > 0 || observed.Verdict != nil, cmp.Or(observed.Verdict, r.verdict)
+	if observed.Granted != nil {
+		r.granted, r.pod = observed.Granted, podspec.WithSizes(r.desired, observed.Granted)
+	}
 	for _, sandbox := range observed.Sandboxes {
 		if r.desired.Status.StartTime == nil && sandbox.CreatedAt.Before(r.startTime) {
 			r.startTime = sandbox.CreatedAt.Truncate(time.Second)
@@ -41,6 +44,7 @@ func (r *Run) adopt(observed Observed) []Instance {
 // written, and a Ready pod must stay Ready until its probes say otherwise.
 func (r *Run) adoptProgress(instance Instance) {
 	n, marks := r.note(instance.ID), instance.Marks
+	n.sizeUnsure = marks.Updated
 	for _, status := range podspec.Statuses(&r.desired.Status) {
 		if _, id, _ := strings.Cut(status.ContainerID, "://"); id == instance.ID && status.State.Running != nil {
 			n.resources = status.Resources

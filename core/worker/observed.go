@@ -6,6 +6,8 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+
+	"github.com/kernlet/kernlet/core/podspec"
 )
 
 // Observed is what the runtime holds of one pod.
@@ -14,6 +16,8 @@ type Observed struct {
 	Instances []Instance
 	// Verdict is the one that an earlier agent was carrying out. Like Marks, it counts in the first reading only.
 	Verdict *Verdict
+	// Granted is what an earlier agent had set aside for the pod, if that is on record.
+	Granted podspec.Sizes
 }
 
 // Marks is how far an earlier agent had got with an instance.
@@ -24,6 +28,8 @@ type Marks struct {
 	Started, Ready bool
 	// Outdated and Failed say that it was told to stop while its pod went on: for a new spec, or for any other cause.
 	Outdated, Failed bool
+	// Updated says that a change to its resources was begun, so that it may have other ones than any record says.
+	Updated bool
 }
 
 // Sandbox is one of a pod's sandboxes.

@@ -23,13 +23,13 @@ func resizeNeedsRestart(c podspec.Container, has v1.ResourceRequirements) bool {
 	})
 }
 
-// misSized returns the running instances whose resources are not those granted.
+// misSized returns the running instances whose resources are not those granted, or may not be.
 func (r *Run) misSized(containers []podspec.Container) (inPlace []Instance, restarting bool) {
 	for _, c := range containers {
 		instance, exists := r.observed.newest(c.Name)
 		instance.Resources = r.resourcesOf(instance)
 		switch {
-		case !exists || instance.State != Running || podspec.SameSize(c.Resources, instance.Resources):
+		case !exists || instance.State != Running || podspec.SameSize(c.Resources, instance.Resources) && !r.noted(instance.ID).sizeUnsure:
 		case resizeNeedsRestart(c, instance.Resources):
 			restarting = true
 		default:
@@ -44,10 +44,14 @@ func (r *Run) resizeAction(containers []podspec.Container) (_ Action, needed, bl
 	inPlace, restarting := r.misSized(containers)
 	sandbox, _ := r.observed.sandbox()
 	action := Action{Key: Key{Verb: Resize}, Revision: strconv.Itoa(r.grants), Resizes: inPlace, Sandbox: sandbox}
+	changes := restarting || !podspec.HasSizes(r.pod, r.applied)
 	for _, instance := range inPlace {
+		c, _ := podspec.Find(r.pod, instance.Name)
+		changes = changes || !podspec.SameSize(c.Resources, instance.Resources)
 		action.Revision += " " + instance.ID
 	}
-	return action, restarting || len(inPlace) > 0 || !podspec.HasSizes(r.pod, r.applied), restarting
+	action.Again = !changes
+	return action, changes || len(inPlace) > 0, restarting
 }
 
 // resize asks the node for the size that the spec wants, and applies the size that it has granted.

@@ -58,6 +58,8 @@ type notes struct {
 	hookFailed bool
 	// resources is set once they differ from those that it was created with.
 	resources *v1.ResourceRequirements
+	// sizeUnsure holds from the beginning of a resize until one succeeds: a call that fails may have taken effect.
+	sizeUnsure bool
 }
 
 type answer struct {

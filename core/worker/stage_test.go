@@ -33,7 +33,7 @@ func newStage(spec string) *stage {
 
 // step begins what the plan lists, and returns the keys of what it wants called off.
 func (s *stage) step() (cancelled []Key) {
-	s.run.Observe(Observed{slices.Clone(s.runtime.Sandboxes), slices.Clone(s.runtime.Instances), s.runtime.Verdict})
+	s.run.Observe(Observed{slices.Clone(s.runtime.Sandboxes), slices.Clone(s.runtime.Instances), s.runtime.Verdict, s.runtime.Granted})
 	s.run.Advance(s.now)
 	plan := s.run.Plan(s.now)
 	for _, action := range plan.Actions {

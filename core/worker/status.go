@@ -180,7 +180,7 @@ func (r *Run) resizeConditions(containers []podspec.Container) []v1.PodCondition
 	if why := r.task(Key{Verb: Allocate}, strconv.Itoa(r.sizeEdits)).waiting; why != nil && r.pod != r.desired {
 		conditions = append(conditions, condition(v1.PodResizePending, true, why.Reason, why.Message))
 	}
-	if action, needed, _ := r.resizeAction(containers); needed {
+	if action, needed, _ := r.resizeAction(containers); needed && !action.Again {
 		inProgress := condition(v1.PodResizeInProgress, true, "", "")
 		if failure := r.task(action.Key, action.Revision).failure; failure != nil {
 			inProgress.Reason, inProgress.Message = v1.PodReasonError, failure.Message

@@ -67,6 +67,9 @@ func (r *Run) Began(action Action, now time.Time) {
 	t.action, t.busy, t.done = action, true, false
 	t.aboutID = action.Target != "" && (action.Target == action.Instance.ID || action.Target == action.Sandbox.ID)
 	r.tasks[action.Key] = t
+	for _, instance := range action.Resizes {
+		r.note(instance.ID).sizeUnsure = true
+	}
 	if action.Cause != "" {
 		n := r.note(action.Target)
 		n.cause, n.deadline = action.Cause, action.Deadline
@@ -138,7 +141,8 @@ func (r *Run) succeeded(action Action, result Result, now time.Time) {
 	case Resize:
 		r.applied = podspec.SizesOf(action.Pod)
 		for _, instance := range action.Resizes {
-			r.note(instance.ID).resources = new(r.applied[instance.Name])
+			n := r.note(instance.ID)
+			n.resources, n.sizeUnsure = new(r.applied[instance.Name]), false
 		}
 	default:
 	}
