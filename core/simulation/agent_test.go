@@ -9,8 +9,6 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/prometheus/client_golang/prometheus"
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/kernlet/kernlet/core/admit"
@@ -56,18 +54,6 @@ func (a *agent) kill() {
 
 func anonymous(context.Context, *v1.Pod, string) []*runtimeapi.AuthConfig { return nil }
 
-type machine struct{}
-
-func (machine) Node() *v1.Node {
-	return &v1.Node{
-		ObjectMeta: metav1.ObjectMeta{Name: "node", UID: "node"},
-		Status:     v1.NodeStatus{Allocatable: v1.ResourceList{v1.ResourcePods: resource.MustParse("5000")}},
-	}
-}
-func (machine) HostIPs(context.Context) []string                  { return []string{"192.0.2.1"} }
-func (machine) AwaitNetwork(context.Context, func(string)) error  { return nil }
-func (machine) Record(v1.ObjectReference, string, string, string) {}
-
 func (w *world) dirs() poddir.Layout {
 	return poddir.Layout{Pods: filepath.Join(w.dir, "pods"), Logs: filepath.Join(w.dir, "logs"), Links: filepath.Join(w.dir, "links")}
 }
@@ -78,21 +64,22 @@ func (w *world) newAgent(ctx context.Context) (*agent, context.Context) {
 	a := &agent{world: w, luck: newLuck(w.dice("life").Uint64()), edits: make(chan struct{}, 1)}
 	ctx, a.cancel = context.WithCancel(ctx)
 	a.death, a.metrics = ctx.Done(), prometheus.NewRegistry()
-	log, node := hclog.NewNullLogger(), machine{}.Node()
+	log, host := hclog.NewNullLogger(), machine{a}
+	node := host.Node()
 	fake := runtime{agent: a}
 	cgroups, _ := cgroup.NewTree(cgroup.Options{})
 	a.runners = &runner.Node{
 		Runtime: &cri.Client{Runtime: fake, Images: fake}, Dirs: w.dirs(), Cgroups: cgroups, Users: userns.New(w.dirs().Pods, userns.Range{}, 1),
 		Gate: &admit.Gate{
-			Ledger: admit.NewLedger(func() v1.ResourceList { return node.Status.Allocatable }, nil), Rules: admit.Rules{OS: "linux"},
+			Ledger: admit.NewLedger(func() v1.ResourceList { return node.Status.Allocatable }, a.preempt), Rules: admit.Rules{OS: "linux"},
 			Node: func(context.Context, *v1.Pod, bool) (*v1.Node, error) { return node, nil },
 		},
-		Images:  images.New(images.Options{Store: fake, Events: machine{}, MaxParallel: 1, Credentials: anonymous}),
-		Prober:  probe.Prober{Runtime: fake, Events: machine{}, Metrics: probe.NewMetrics(a.metrics)},
-		Machine: machine{}, Cluster: cluster{a}, DNS: plugins{a}, Volumes: plugins{a}, Claims: plugins{a}, Devices: plugins{a},
-		Events: machine{}, Metrics: runner.NewMetrics(a.metrics), Log: log,
+		Images:  images.New(images.Options{Store: fake, Events: host, MaxParallel: 1, Credentials: anonymous}),
+		Prober:  probe.Prober{Runtime: fake, Events: host, Metrics: probe.NewMetrics(a.metrics)},
+		Machine: host, Cluster: cluster{a}, DNS: plugins{a}, Volumes: plugins{a}, Claims: plugins{a}, Devices: plugins{a},
+		Events: host, Metrics: runner.NewMetrics(a.metrics), Log: log,
 	}
-	a.statuses = status.New(ctx, status.Options{API: cluster{a}, HostIPs: func() []string { return machine{}.HostIPs(ctx) }, Log: log})
+	a.statuses = status.New(ctx, status.Options{API: cluster{a}, HostIPs: func() []string { return host.HostIPs(ctx) }, Log: log})
 	a.mirrors = mirror.New(ctx, mirror.Options{API: cluster{a}, Node: func() *v1.Node { return node }, Mirrored: a.statuses.Observe, Log: log})
 	a.pool = worker.NewPool(ctx, worker.Options{
 		Limits: worker.Limits{MaxCrashBackOff: 40 * time.Second}, Sources: []podspec.Source{podspec.API, podspec.File},

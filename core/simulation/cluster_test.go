@@ -3,6 +3,7 @@ package simulation
 import (
 	"context"
 	"errors"
+	"reflect"
 	"strconv"
 	"time"
 
@@ -24,6 +25,11 @@ type change struct {
 // store gives a pod its next version. Stored pods are never changed in place.
 func (w *world) store(pod *v1.Pod, deleted bool) {
 	w.version++
+	if old := w.stored[pod.Name]; old == nil {
+		pod.Generation = 1
+	} else if !reflect.DeepEqual(&old.Spec, &pod.Spec) {
+		pod.Generation = old.Generation + 1
+	}
 	pod.ResourceVersion = strconv.Itoa(w.version)
 	if w.stored[pod.Name] = pod; deleted {
 		delete(w.stored, pod.Name)

@@ -47,6 +47,7 @@ type container struct {
 	code              int32
 	reason, message   string
 	sick              bool
+	memory            int64
 	over              chan struct{}
 }
 

@@ -37,11 +37,15 @@ func (w *world) disturb(dice *rand.Rand, step int) {
 	pod, victim := pick(dice, sorted(w.stored)...), pick(dice, sorted(w.containers)...)
 	outage := upTo(dice, 15*time.Second)
 	act := pick(dice, "create", "create", "create", "create", "manifest", "manifest", "unmanifest", "delete", "force", "label", "image",
-		"evict", "crash", "sicken", "sandbox", "sandbox", "runtime", "api", "plugins", "freeze", "kill", "reboot")
+		"resize", "resize", "resize", "debug", "evict", "crash", "sicken", "sandbox", "sandbox", "runtime", "api", "plugins", "network", "freeze", "kill", "reboot")
 	w.trace("-- %s", act)
 	switch name := fmt.Sprint("pod", step); {
 	case act == "create" || step == 0:
-		w.store(randomPod(dice, name, types.UID(name)), false)
+		pod = randomPod(dice, name, types.UID(name))
+		if pod.CreationTimestamp = metav1.Now(); dice.IntN(8) == 0 {
+			pod.Spec.ActiveDeadlineSeconds = new(1 + dice.Int64N(30))
+		}
+		w.store(pod, false)
 	case act == "manifest":
 		w.putManifest("static", w.staticPod("static", dice.IntN(2)))
 	case act == "unmanifest":
@@ -53,6 +57,8 @@ func (w *world) disturb(dice *rand.Rand, step int) {
 		w.breakWatch()
 	case act == "plugins":
 		w.pluginHost.back = time.Now().Add(outage)
+	case act == "network":
+		w.network.thaw = time.Now().Add(outage)
 	case act == "freeze":
 		// Long enough for a probe to come due and run out of time.
 		pick(dice, &w.runtimeHost, &w.runtimeHost, &w.apiHost, &w.pluginHost, &w.agent.self).thaw = time.Now().Add(3 * outage)
@@ -67,6 +73,14 @@ func (w *world) disturb(dice *rand.Rand, step int) {
 		if pod.Labels = map[string]string{"step": name}; act == "image" {
 			pod.Spec.Containers[0].Image, w.edited[pod.UID] = "image:"+name, true
 		}
+		w.store(pod, false)
+	case pod != nil && !podspec.IsMirror(pod) && act == "resize":
+		w.resize(dice, pod)
+	case pod != nil && !podspec.IsMirror(pod) && act == "debug":
+		pod = pod.DeepCopy()
+		pod.Spec.EphemeralContainers = append(pod.Spec.EphemeralContainers, v1.EphemeralContainer{EphemeralContainerCommon: v1.EphemeralContainerCommon{
+			Name: fmt.Sprint("debug", step), Image: "image:1", ImagePullPolicy: v1.PullIfNotPresent, Command: []string{pick(dice, "serve", "work")},
+		}})
 		w.store(pod, false)
 	case pod != nil && !podspec.IsMirror(pod) && act == "evict":
 		w.ended[pod.UID] = true

@@ -1,7 +1,8 @@
 // Package simulation has only tests. They drive the real pod side of the core, from the sources down to
 // the CRI calls, against a fake clock, runtime, plugins and API server that fail, stall, freeze and lose
-// events, while pods change, the node reboots and the agent is killed at random calls. Pod folders are real
-// files: they never fail, and the agent is never killed between two operations on them.
+// events, while the node reboots and the agent is killed at random calls. Pods are edited, resized, debugged,
+// evicted, refused, preempted and deleted meanwhile. Pod folders are real files: they never fail, and the
+// agent is never killed between two operations on them.
 //
 // A failure prints its seed, and a panic has it as a goroutine label. This replays it and logs every call:
 //

@@ -45,6 +45,9 @@ func randomPod(dice *rand.Rand, name string, uid types.UID) *v1.Pod {
 	if dice.IntN(3) == 0 {
 		pod.Spec.InitContainers = append(pod.Spec.InitContainers, container("init", pick(dice, "work", "work", "relapse", "fail")))
 	}
+	if dice.IntN(2) == 0 {
+		makeResizable(dice, pod)
+	}
 	manifest.Default(pod)
 	return pod
 }

@@ -9,7 +9,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kernlet/kernlet/core/podspec"
-	"github.com/kernlet/kernlet/core/worker"
 )
 
 // All of these are called with the world's lock held.
@@ -26,15 +25,17 @@ func (w *world) wanted(uid types.UID) *v1.Pod {
 	return nil
 }
 
-// mayEnd says whether a pod has had any cause to stop: it was deleted, or it is a job.
+// mayEnd says whether a pod has had any cause to stop: it was deleted, its time is up, or it is a job.
 func (w *world) mayEnd(uid types.UID) bool {
 	pod := w.wanted(uid)
-	return pod == nil || w.ended[uid] || pod.Spec.RestartPolicy != v1.RestartPolicyAlways && w.appsDown(uid)
+	return pod == nil || w.ended[uid] || w.overdue(uid) || pod.Spec.RestartPolicy != v1.RestartPolicyAlways && w.appsDown(uid)
 }
 
 func (w *world) appsDown(uid types.UID) bool {
 	return !slices.ContainsFunc(w.runningIn(uid), func(c *container) bool { return strings.HasPrefix(c.name(), "app") && c.sandbox.ready })
 }
+
+func isDebug(container string) bool { return strings.HasPrefix(container, "debug") }
 
 func (w *world) checkStart(c *container) {
 	if w.instant {
@@ -47,7 +48,7 @@ func (w *world) checkStart(c *container) {
 		}
 		same := other.sandbox.uid() == uid
 		w.require(!same || other.name() != c.name(), "%s starts while %s runs", c.id, other.id)
-		w.require(!same || other.name() != "init" || c.name() == "side", "%s starts while its init container runs", c.id)
+		w.require(!same || other.name() != "init" || c.name() == "side" || isDebug(c.name()), "%s starts while its init container runs", c.id)
 		w.require(same || other.sandbox.config.GetMetadata().GetName() != meta.GetName(), "%s starts while %s has its static pod's name", c.id, other.id)
 	}
 	w.require(w.volumes[uid], "%s starts without its volumes", c.id)
@@ -57,6 +58,7 @@ func (w *world) checkStart(c *container) {
 	if pod := w.wanted(uid); pod != nil && (!podspec.IsStatic(pod) || !w.ended[uid]) {
 		w.require(len(pod.Spec.ResourceClaims) == 0 || w.claims[uid], "%s starts without its claims", c.id)
 		once := pod.Spec.RestartPolicy == v1.RestartPolicyNever && c.name() != "side" && (!w.edited[uid] || c.name() != "app0")
+		w.require(!isDebug(c.name()) || w.runs[c.key()] == 1, "the ephemeral container %s runs a second time", c.id)
 		w.require(!once || w.runs[c.key()] == 1, "%s runs a second time under restartPolicy Never", c.id)
 	}
 }
@@ -84,10 +86,10 @@ func (w *world) checkStatus(old, updated *v1.Pod) {
 		w.require(len(w.runningIn(uid)) == 0, "%s is reported as %s while its containers run", uid, updated.Status.Phase)
 	}
 	w.require(!w.done[uid] || !podspec.IsTerminal(old.Status.Phase) || old.Status.Phase == updated.Status.Phase, "the terminal phase of %s changes", uid)
-	if isReady(old) && !isReady(updated) && !w.ended[uid] && !w.edited[uid] {
+	if isReady(old) && !isReady(updated) && !w.ended[uid] && !w.edited[uid] && !w.overdue(uid) {
 		unwell := func(status *v1.ContainerStatus) bool {
 			c := w.containers[strings.TrimPrefix(status.ContainerID, "fake://")]
-			return status.Name != "init" && (c == nil || c.state != running || c.sick || !c.sandbox.ready)
+			return status.Name != "init" && !isDebug(status.Name) && (c == nil || c.state != running || c.sick || !c.sandbox.ready)
 		}
 		w.require(slices.ContainsFunc(podspec.Statuses(&old.Status), unwell), "%s stops being Ready for no reason", uid)
 	}
@@ -129,17 +131,23 @@ func (w *world) checkConverged() {
 		}
 		w.require(!w.refused[pod.UID], "the API server goes on refusing the status of %s", uid)
 		w.require(pod.DeletionTimestamp == nil, "%s is never deleted", uid)
+		w.checkSize(pod)
 		does := func(command string) bool {
 			return slices.ContainsFunc(podspec.Containers(pod), func(c podspec.Container) bool { return c.Role != podspec.Sidecar && c.Command[0] == command })
 		}
 		switch policy, serves := pod.Spec.RestartPolicy, pod.Spec.Containers[0].Command[0] != "work"; {
 		case podspec.IsTerminal(pod.Status.Phase):
-			w.require(policy != v1.RestartPolicyAlways || pod.Status.Reason == worker.ReasonEvicted, "%s has ended although it restarts always", uid)
+			w.require(policy != v1.RestartPolicyAlways || pod.Status.Reason != "" && w.mayEnd(uid), "%s has ended although it restarts always", uid)
+		case w.overdue(uid):
+			w.require(false, "%s outlasts its deadline", uid)
 		case does("fail") && policy != v1.RestartPolicyNever:
 		case !serves || does("fail"):
 			w.require(policy == v1.RestartPolicyAlways, "the job %s never ends", uid)
 		case policy == v1.RestartPolicyAlways:
 			w.require(isReady(pod), "%s never becomes Ready", uid)
+			w.require(len(pod.Status.EphemeralContainerStatuses) == len(pod.Spec.EphemeralContainers) &&
+				!slices.ContainsFunc(pod.Status.EphemeralContainerStatuses, func(c v1.ContainerStatus) bool { return c.State.Waiting != nil }),
+				"an ephemeral container of %s never starts", uid)
 			for i, c := range pod.Status.ContainerStatuses {
 				live := w.containers[strings.TrimPrefix(c.ContainerID, "fake://")]
 				w.require(live != nil && live.state == running && c.Image == pod.Spec.Containers[i].Image, "the status of %s is stale", uid)

@@ -154,6 +154,7 @@ func (r runtime) CreateContainer(ctx context.Context, q *runtimeapi.CreateContai
 		}
 		r.serial++
 		c := &container{id: fmt.Sprintf("%s.%s.%d", s.uid(), meta.GetName(), r.serial), sandbox: s, config: q.GetConfig(), over: make(chan struct{})}
+		c.memory = q.GetConfig().GetLinux().GetResources().GetMemoryLimitInBytes()
 		r.containers[c.id], r.of(s.uid()).containers[c.id], reply.ContainerId = c, c, c.id
 		return nil
 	})
@@ -224,6 +225,7 @@ func (r runtime) ContainerStatus(ctx context.Context, q *runtimeapi.ContainerSta
 		reply.Status = &runtimeapi.ContainerStatus{
 			Metadata: c.config.GetMetadata(), State: c.state, Image: c.config.GetImage(), ExitCode: c.code, Reason: c.reason, Message: c.message,
 			StartedAt: c.started.UnixNano(), FinishedAt: c.finished.UnixNano(),
+			Resources: &runtimeapi.ContainerResources{Linux: &runtimeapi.LinuxContainerResources{MemoryLimitInBytes: c.memory}},
 		}
 		return nil
 	})

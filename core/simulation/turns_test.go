@@ -47,6 +47,9 @@ func (r *pacedRunner) Do(ctx context.Context, action worker.Action, waiting func
 	default:
 	}
 	result := r.Runner.Do(context.WithValue(ctx, callerKey{}, name), action, waiting)
+	if result.Refusal != nil {
+		r.agent.locked(func() { r.agent.checkRefusal(r.pod) })
+	}
 	if ctx.Err() != nil {
 		r.agent.turn(name)
 	}

@@ -20,8 +20,10 @@ type world struct {
 	// instant is for benchmarks: nothing takes time.
 	instant                          bool
 	runtimeHost, apiHost, pluginHost party
-	broken                           []string
-	agent                            *agent
+	// network is not ready for new sandboxes until it thaws.
+	network party
+	broken  []string
+	agent   *agent
 
 	sandboxes  map[string]*sandbox
 	containers map[string]*container
