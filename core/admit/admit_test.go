@@ -65,6 +65,21 @@ func TestReserve(t *testing.T) {
 	}
 }
 
+func TestAnExtendedResourceFromAClaimTakesNoRoom(t *testing.T) {
+	ledger := NewLedger(func() v1.ResourceList {
+		return v1.ResourceList{v1.ResourcePods: resource.MustParse("9"), "example.com/gpu": resource.MustParse("0")}
+	}, nil)
+	for want, claim := range map[string]*v1.PodExtendedResourceClaimStatus{
+		"OutOfexample.com/gpu": nil, "": {RequestMappings: []v1.ContainerExtendedResourceRequest{{ResourceName: "example.com/gpu"}}},
+	} {
+		p := asking("new", `requests: {example.com/gpu: 1}`)
+		p.Status.ExtendedResourceClaimStatus = claim
+		if verdict, _ := ledger.Reserve(t.Context(), p, quietly); reason(verdict) != want {
+			t.Errorf("with the claim %v: got %v, want %q", claim, verdict, want)
+		}
+	}
+}
+
 func TestACriticalPodPreemptsTheFewestAndLowest(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var victims []types.UID

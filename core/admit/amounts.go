@@ -35,6 +35,12 @@ func amountsIn(list v1.ResourceList) amounts {
 func amountsOf(pod *v1.Pod) amounts {
 	result := amountsIn(podspec.Requests(pod))
 	maps.DeleteFunc(result, func(_ v1.ResourceName, amount int64) bool { return amount <= 0 })
+	// These come from a claim, whatever the node lists under their names.
+	if claim := pod.Status.ExtendedResourceClaimStatus; claim != nil {
+		for _, mapping := range claim.RequestMappings {
+			delete(result, v1.ResourceName(mapping.ResourceName))
+		}
+	}
 	result[v1.ResourcePods] = 1
 	return result
 }
