@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
 	v1 "k8s.io/api/core/v1"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
@@ -46,6 +47,13 @@ func makeMountPoint(dir, path string, forFile bool) error {
 		return err
 	}
 	defer root.Close()
+	// A mount on a key would follow its link into the files of the moment, and go with them at the next update.
+	key, _, _ := strings.Cut(path, string(filepath.Separator))
+	if target, _ := root.Readlink(key); target == filepath.Join("..data", key) {
+		if err := root.Remove(key); err != nil {
+			return err
+		}
+	}
 	if _, err := root.Stat(path); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}

@@ -1,6 +1,7 @@
 package volumes
 
 import (
+	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -51,5 +52,21 @@ func TestNestedMountsGetTheirMountPoints(t *testing.T) {
 	want := "./ config/ config/extra/ config/extra/conf config/image/ config/tls/ file host/ secret/ secret/a/ secret/a/b/"
 	if !slices.Equal(got, strings.Fields(want)) {
 		t.Errorf("got %v", got)
+	}
+}
+
+func TestAMountPointTakesThePlaceOfAKey(t *testing.T) {
+	for path, forFile := range map[string]bool{"key": true, "key/below": false} {
+		dir := t.TempDir()
+		version := filepath.Join(dir, "..version")
+		if err := errors.Join(
+			os.MkdirAll(filepath.Join(version, "key"), 0o755), os.Symlink("..version", filepath.Join(dir, "..data")),
+			os.Symlink("..data/key", filepath.Join(dir, "key")), makeMountPoint(dir, path, forFile), os.RemoveAll(version),
+		); err != nil {
+			t.Fatal(err)
+		}
+		if info, err := os.Stat(filepath.Join(dir, path)); err != nil || info.IsDir() == forFile {
+			t.Errorf("%s does not outlast an update: %v", path, err)
+		}
 	}
 }
