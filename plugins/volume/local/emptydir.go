@@ -23,10 +23,7 @@ func emptyDir(v *volume.Volume) (volume.Mount, error) {
 	if err := v.Decode(&source); err != nil {
 		return volume.Mount{}, volume.Blocked(err)
 	}
-	mode := *cmp.Or(source.Mode, new(uint32(0o777)))
-	if v.Pod.FsGroup != nil {
-		mode |= setgidBit | 0o770
-	}
+	mode := emptyDirMode(source.Mode, source.Medium, v.Pod.FsGroup != nil)
 	var err error
 	if source.Medium == "" {
 		// Only once: the pod may change the mode of its own folder.
@@ -38,6 +35,17 @@ func emptyDir(v *volume.Volume) (volume.Mount, error) {
 		return volume.Mount{}, err
 	}
 	return volume.Mount{Path: v.Dir(), Relabel: true}, nil
+}
+
+func emptyDirMode(asked *uint32, medium string, hasGroup bool) uint32 {
+	mode := *cmp.Or(asked, new(uint32(0o777)))
+	if asked == nil && medium == "Memory" {
+		mode |= stickyBit
+	}
+	if hasGroup {
+		mode |= setgidBit | 0o770
+	}
+	return mode
 }
 
 func fileMode(bits uint32) fs.FileMode {

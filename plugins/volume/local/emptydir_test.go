@@ -41,3 +41,19 @@ func FuzzHugePageSize(f *testing.F) {
 		}
 	})
 }
+
+func TestEmptyDirMode(t *testing.T) {
+	for _, tc := range []struct {
+		asked    *uint32
+		medium   string
+		hasGroup bool
+		want     uint32
+	}{
+		{nil, "", false, 0o777}, {nil, "", true, 0o2777}, {nil, "HugePages", false, 0o777},
+		{nil, "Memory", false, 0o1777}, {nil, "Memory", true, 0o3777}, {new(uint32(0o700)), "Memory", true, 0o2770},
+	} {
+		if got := emptyDirMode(tc.asked, tc.medium, tc.hasGroup); got != tc.want {
+			t.Errorf("%+v: got %o, want %o", tc, got, tc.want)
+		}
+	}
+}
