@@ -85,6 +85,14 @@ func (a *agent) call(ctx context.Context, to *party, name string, effect func() 
 	return a.reply(ctx, f, a.arrive(f, to, name, effect))
 }
 
+// received withholds the reply of a failed call, which an effect that arrives late may still write to.
+func received[T any](reply *T, err error) (*T, error) {
+	if err != nil {
+		return nil, err
+	}
+	return reply, nil
+}
+
 func (a *agent) arrive(f fate, to *party, name string, effect func() error) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()

@@ -64,11 +64,9 @@ func conflict(name string) error {
 	return apierrors.NewConflict(v1.Resource("pods"), name, errors.New("changed"))
 }
 
-func (c cluster) Get(ctx context.Context, _, name string) (pod *v1.Pod, err error) {
-	if err := c.onPod(ctx, "get", name, func(stored *v1.Pod) error { pod = stored; return nil }); err != nil {
-		return nil, err
-	}
-	return pod, nil
+func (c cluster) Get(ctx context.Context, _, name string) (*v1.Pod, error) {
+	pod := &v1.Pod{}
+	return received(pod, c.onPod(ctx, "get", name, func(stored *v1.Pod) error { *pod = *stored; return nil }))
 }
 
 func (c cluster) UpdateStatus(ctx context.Context, pod *v1.Pod) (*v1.Pod, error) {
@@ -89,10 +87,7 @@ func (c cluster) UpdateStatus(ctx context.Context, pod *v1.Pod) (*v1.Pod, error)
 		c.store(updated, false)
 		return nil
 	})
-	if err != nil {
-		return nil, err
-	}
-	return updated, nil
+	return received(updated, err)
 }
 
 func (c cluster) Delete(ctx context.Context, pod *v1.Pod) error {
@@ -108,14 +103,14 @@ func (c cluster) Delete(ctx context.Context, pod *v1.Pod) error {
 
 func (c cluster) Create(ctx context.Context, pod *v1.Pod) (*v1.Pod, error) {
 	pod = pod.DeepCopy()
-	return pod, c.call(ctx, &c.apiHost, "mirror "+pod.Name, func() error {
+	return received(pod, c.call(ctx, &c.apiHost, "mirror "+pod.Name, func() error {
 		if c.stored[pod.Name] != nil {
 			return apierrors.NewAlreadyExists(v1.Resource("pods"), pod.Name)
 		}
 		pod.UID, pod.Status.Phase = types.UID("mirror"+strconv.Itoa(c.version)), v1.PodPending
 		c.store(pod, false)
 		return nil
-	})
+	}))
 }
 
 // follow stands in for list and watch. Events come late, and a broken watch loses those in between.

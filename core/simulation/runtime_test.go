@@ -39,12 +39,12 @@ func (r runtime) Status(context.Context, *runtimeapi.StatusRequest, ...grpc.Call
 
 func (r runtime) ImageStatus(ctx context.Context, q *runtimeapi.ImageStatusRequest, _ ...grpc.CallOption) (*runtimeapi.ImageStatusResponse, error) {
 	reply, image := &runtimeapi.ImageStatusResponse{}, q.GetImage().GetImage()
-	return reply, r.do(ctx, "image "+image, func() error {
+	return received(reply, r.do(ctx, "image "+image, func() error {
 		if r.images[image] || r.instant {
 			reply.Image = &runtimeapi.Image{Id: image}
 		}
 		return nil
-	})
+	}))
 }
 
 func (r runtime) PullImage(ctx context.Context, q *runtimeapi.PullImageRequest, _ ...grpc.CallOption) (*runtimeapi.PullImageResponse, error) {
@@ -104,19 +104,19 @@ func (r runtime) RemovePodSandbox(ctx context.Context, q *runtimeapi.RemovePodSa
 
 func (r runtime) PodSandboxStatus(ctx context.Context, q *runtimeapi.PodSandboxStatusRequest, _ ...grpc.CallOption) (*runtimeapi.PodSandboxStatusResponse, error) {
 	reply := &runtimeapi.PodSandboxStatusResponse{}
-	return reply, r.do(ctx, "read "+q.GetPodSandboxId(), func() error {
+	return received(reply, r.do(ctx, "read "+q.GetPodSandboxId(), func() error {
 		s := r.sandboxes[q.GetPodSandboxId()]
 		if s == nil {
 			return errNotFound
 		}
 		reply.Status = &runtimeapi.PodSandboxStatus{State: s.state(), Network: &runtimeapi.PodSandboxNetworkStatus{Ip: "192.0.2.2"}}
 		return nil
-	})
+	}))
 }
 
 func (r runtime) ListPodSandbox(ctx context.Context, q *runtimeapi.ListPodSandboxRequest, _ ...grpc.CallOption) (*runtimeapi.ListPodSandboxResponse, error) {
 	reply, uid := &runtimeapi.ListPodSandboxResponse{}, types.UID(q.GetFilter().GetLabelSelector()[cri.LabelPodUID])
-	return reply, r.do(ctx, "list sandboxes "+string(uid), func() error {
+	return received(reply, r.do(ctx, "list sandboxes "+string(uid), func() error {
 		for _, s := range sorted(r.of(uid).sandboxes) {
 			reply.Items = append(reply.Items, &runtimeapi.PodSandbox{
 				Id: s.id, Metadata: s.config.GetMetadata(), State: s.state(), CreatedAt: s.made.UnixNano(),
@@ -124,12 +124,12 @@ func (r runtime) ListPodSandbox(ctx context.Context, q *runtimeapi.ListPodSandbo
 			})
 		}
 		return nil
-	})
+	}))
 }
 
 func (r runtime) ListContainers(ctx context.Context, q *runtimeapi.ListContainersRequest, _ ...grpc.CallOption) (*runtimeapi.ListContainersResponse, error) {
 	reply, uid := &runtimeapi.ListContainersResponse{}, types.UID(q.GetFilter().GetLabelSelector()[cri.LabelPodUID])
-	return reply, r.do(ctx, "list containers "+string(uid), func() error {
+	return received(reply, r.do(ctx, "list containers "+string(uid), func() error {
 		for _, c := range sorted(r.of(uid).containers) {
 			reply.Containers = append(reply.Containers, &runtimeapi.Container{
 				Id: c.id, PodSandboxId: c.sandbox.id, Metadata: c.config.GetMetadata(), State: c.state,
@@ -137,12 +137,12 @@ func (r runtime) ListContainers(ctx context.Context, q *runtimeapi.ListContainer
 			})
 		}
 		return nil
-	})
+	}))
 }
 
 func (r runtime) CreateContainer(ctx context.Context, q *runtimeapi.CreateContainerRequest, _ ...grpc.CallOption) (*runtimeapi.CreateContainerResponse, error) {
 	reply, meta := &runtimeapi.CreateContainerResponse{}, q.GetConfig().GetMetadata()
-	return reply, r.do(ctx, "create "+q.GetPodSandboxId()+" "+meta.GetName(), func() error {
+	return received(reply, r.do(ctx, "create "+q.GetPodSandboxId()+" "+meta.GetName(), func() error {
 		s := r.sandboxes[q.GetPodSandboxId()]
 		if s == nil {
 			return errNotFound
@@ -157,7 +157,7 @@ func (r runtime) CreateContainer(ctx context.Context, q *runtimeapi.CreateContai
 		c.memory = q.GetConfig().GetLinux().GetResources().GetMemoryLimitInBytes()
 		r.containers[c.id], r.of(s.uid()).containers[c.id], reply.ContainerId = c, c, c.id
 		return nil
-	})
+	}))
 }
 
 // onContainer is a call about one container.
@@ -221,19 +221,19 @@ func (r runtime) RemoveContainer(ctx context.Context, q *runtimeapi.RemoveContai
 
 func (r runtime) ContainerStatus(ctx context.Context, q *runtimeapi.ContainerStatusRequest, _ ...grpc.CallOption) (*runtimeapi.ContainerStatusResponse, error) {
 	reply := &runtimeapi.ContainerStatusResponse{}
-	return reply, r.onContainer(ctx, "read", q.GetContainerId(), func(c *container) error {
+	return received(reply, r.onContainer(ctx, "read", q.GetContainerId(), func(c *container) error {
 		reply.Status = &runtimeapi.ContainerStatus{
 			Metadata: c.config.GetMetadata(), State: c.state, Image: c.config.GetImage(), ExitCode: c.code, Reason: c.reason, Message: c.message,
 			StartedAt: c.started.UnixNano(), FinishedAt: c.finished.UnixNano(),
 			Resources: &runtimeapi.ContainerResources{Linux: &runtimeapi.LinuxContainerResources{MemoryLimitInBytes: c.memory}},
 		}
 		return nil
-	})
+	}))
 }
 
 func (r runtime) ExecSync(ctx context.Context, q *runtimeapi.ExecSyncRequest, _ ...grpc.CallOption) (*runtimeapi.ExecSyncResponse, error) {
 	reply := &runtimeapi.ExecSyncResponse{}
-	return reply, r.onContainer(ctx, "exec "+strings.Join(q.GetCmd(), " "), q.GetContainerId(), func(c *container) error {
+	return received(reply, r.onContainer(ctx, "exec "+strings.Join(q.GetCmd(), " "), q.GetContainerId(), func(c *container) error {
 		if c.state != running {
 			return status.Error(codes.FailedPrecondition, "not running")
 		}
@@ -241,7 +241,7 @@ func (r runtime) ExecSync(ctx context.Context, q *runtimeapi.ExecSyncRequest, _ 
 			reply.ExitCode = 1
 		}
 		return nil
-	})
+	}))
 }
 
 type eventStream struct {
