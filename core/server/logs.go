@@ -26,7 +26,11 @@ func (s *Server) containerLogs(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return refuse(http.StatusBadRequest, "%v", err)
 	}
-	_, status, err := s.container(r)
+	pod, err := s.pod(r)
+	if err != nil {
+		return err
+	}
+	_, status, err := containerOf(pod, r.PathValue("container"))
 	if err != nil {
 		return err
 	}

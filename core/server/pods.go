@@ -32,14 +32,12 @@ func (s *Server) runningPods(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	running, err := s.options.Runtime.ListContainers(ctx, &runtimeapi.ListContainersRequest{
-		Filter: &runtimeapi.ContainerFilter{State: &runtimeapi.ContainerStateValue{State: runtimeapi.ContainerState_CONTAINER_RUNNING}},
-	})
+	running, err := s.runningContainers(ctx, nil)
 	if err != nil {
 		return err
 	}
 	containers := map[string][]v1.Container{}
-	for _, c := range running.GetContainers() {
+	for _, c := range running {
 		containers[c.GetPodSandboxId()] = append(containers[c.GetPodSandboxId()], v1.Container{Name: c.GetMetadata().GetName(), Image: c.GetImage().GetImage()})
 	}
 	list := podList()
@@ -60,6 +58,13 @@ func (s *Server) readySandboxes(ctx context.Context, labels map[string]string) (
 	return answer.GetItems(), err
 }
 
+func (s *Server) runningContainers(ctx context.Context, labels map[string]string) ([]*runtimeapi.Container, error) {
+	answer, err := s.options.Runtime.ListContainers(ctx, &runtimeapi.ListContainersRequest{Filter: &runtimeapi.ContainerFilter{
+		State: &runtimeapi.ContainerStateValue{State: runtimeapi.ContainerState_CONTAINER_RUNNING}, LabelSelector: labels,
+	}})
+	return answer.GetContainers(), err
+}
+
 func (s *Server) bounded(r *http.Request) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(r.Context(), s.options.RuntimeTimeout)
 }
@@ -73,14 +78,9 @@ func (s *Server) pod(r *http.Request) (*v1.Pod, error) {
 	return pod, nil
 }
 
-// container finds the spec and status of the container that a request's path names.
-func (s *Server) container(r *http.Request) (*v1.Container, v1.ContainerStatus, error) {
-	name := r.PathValue("container")
+// containerOf finds a container's spec and status.
+func containerOf(pod *v1.Pod, name string) (*v1.Container, v1.ContainerStatus, error) {
 	status := v1.ContainerStatus{Name: name}
-	pod, err := s.pod(r)
-	if err != nil {
-		return nil, status, err
-	}
 	for _, candidate := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses, pod.Status.EphemeralContainerStatuses) {
 		if candidate.Name == name {
 			status = candidate

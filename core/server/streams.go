@@ -13,22 +13,38 @@ import (
 	"github.com/hashicorp/go-hclog"
 	v1 "k8s.io/api/core/v1"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/kernlet/kernlet/core/cri"
 )
 
 type channels struct{ stdin, stdout, stderr, tty bool }
 
 // session finds the running container that a request names, and the channels that it asks for.
 func (s *Server) session(r *http.Request) (id string, spec *v1.Container, c channels, err error) {
-	spec, status, err := s.container(r)
+	pod, err := s.pod(r)
 	if err != nil {
 		return "", nil, c, err
 	}
-	if status.State.Running == nil {
-		return "", nil, c, fmt.Errorf("container not found (%q)", status.Name)
+	if spec, _, err = containerOf(pod, r.PathValue("container")); err != nil {
+		return "", nil, c, err
+	}
+	if id, err = s.runningID(r, pod, spec.Name); err != nil {
+		return "", nil, c, err
 	}
 	query := r.URL.Query()
 	c = channels{flag(query, v1.ExecStdinParam), flag(query, v1.ExecStdoutParam), flag(query, v1.ExecStderrParam), flag(query, v1.ExecTTYParam)}
-	return runtimeID(status.ContainerID), spec, c, nil
+	return id, spec, c, nil
+}
+
+// runningID asks the runtime, because a status calls a container waiting until its postStart hook is done.
+func (s *Server) runningID(r *http.Request, pod *v1.Pod, name string) (string, error) {
+	ctx, cancel := s.bounded(r)
+	defer cancel()
+	running, err := s.runningContainers(ctx, map[string]string{cri.LabelPodUID: string(pod.UID), cri.LabelContainerName: name})
+	if err != nil || len(running) == 0 {
+		return "", cmp.Or(err, fmt.Errorf("container not found (%q)", name))
+	}
+	return running[0].GetId(), nil
 }
 
 func (c channels) check() error {
@@ -83,7 +99,7 @@ func (s *Server) portForward(w http.ResponseWriter, r *http.Request) error {
 	}
 	ctx, cancel := s.bounded(r)
 	defer cancel()
-	sandboxes, err := s.readySandboxes(ctx, map[string]string{"io.kubernetes.pod.uid": string(pod.UID)})
+	sandboxes, err := s.readySandboxes(ctx, map[string]string{cri.LabelPodUID: string(pod.UID)})
 	if err != nil || len(sandboxes) == 0 {
 		return cmp.Or(err, fmt.Errorf("pod %q is not running", pod.Name))
 	}
