@@ -46,7 +46,7 @@ func (p Prober) runtimeAnswers(ctx context.Context, target Target) bool {
 	ctx, cancel := context.WithTimeout(ctx, 250*time.Millisecond)
 	defer cancel()
 	_, err := p.Runtime.ContainerStatus(ctx, &runtimeapi.ContainerStatusRequest{ContainerId: target.ID})
-	return err == nil
+	return err == nil || cri.IsNotFound(err)
 }
 
 func outputOf(done *runtimeapi.ExecSyncResponse) string {

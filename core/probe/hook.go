@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"time"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	v1 "k8s.io/api/core/v1"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
@@ -22,7 +24,7 @@ func (p Prober) Hook(ctx context.Context, target Target, hook *v1.LifecycleHandl
 	defer cancel()
 	switch {
 	case hook.Exec != nil:
-		done, err := p.Runtime.ExecSync(ctx, &runtimeapi.ExecSyncRequest{ContainerId: target.ID, Cmd: hook.Exec.Command})
+		done, err := p.execHook(ctx, target, hook.Exec)
 		if err != nil {
 			return errors.New(cri.Message(err))
 		}
@@ -42,6 +44,25 @@ func (p Prober) Hook(ctx context.Context, target Target, hook *v1.LifecycleHandl
 		}
 	}
 	return errors.New("the hook has no exec, httpGet or sleep; tcpSocket is not a hook that any node runs")
+}
+
+// execHook waits for a runtime that is away, and then runs the command again: that is no failure of the hook's.
+func (p Prober) execHook(ctx context.Context, target Target, action *v1.ExecAction) (*runtimeapi.ExecSyncResponse, error) {
+	const pause = 200 * time.Millisecond
+	for {
+		done, err := p.Runtime.ExecSync(ctx, &runtimeapi.ExecSyncRequest{ContainerId: target.ID, Cmd: action.Command})
+		// While it starts, containerd refuses calls with the code that a missing program has too.
+		if err == nil || ctx.Err() != nil || status.Code(err) != codes.Unavailable && p.runtimeAnswers(ctx, target) {
+			return done, err
+		}
+		for back := false; !back; back = p.runtimeAnswers(ctx, target) {
+			select {
+			case <-ctx.Done():
+				return nil, err
+			case <-time.After(pause):
+			}
+		}
+	}
 }
 
 // httpHook counts any answer as success, whatever its status, since the hook was delivered.

@@ -32,7 +32,7 @@ import (
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 // script is a runtime whose commands pass (+), fail (-), cannot be run (?), are missing (m), hang (h),
-// or find it frozen for good (f) or until they are given up (t), in turn.
+// or find it starting (s), or frozen for good (f) or until they are given up (t), in turn.
 type script struct {
 	runtimeapi.RuntimeServiceClient
 	turns  string
@@ -48,6 +48,10 @@ func (s *script) ExecSync(ctx context.Context, _ *runtimeapi.ExecSyncRequest, _ 
 	switch turn {
 	case '?':
 		return nil, status.Error(codes.Unavailable, "away")
+	case 's':
+		s.frozen.Store(true)
+		time.AfterFunc(time.Second, func() { s.frozen.Store(false) })
+		return nil, status.Error(codes.Unknown, "server is not initialized yet")
 	case 'm':
 		return nil, status.Error(codes.Unknown, "no such program")
 	case 'h', 'f', 't':
@@ -93,6 +97,18 @@ func TestAwait(t *testing.T) {
 			}, nil, func(string) {})
 			if got != tc.want || fmt.Sprint(runtime.times) != tc.times {
 				t.Errorf("%s: got %v after tries at %v", tc.name, got, runtime.times)
+			}
+		})
+	}
+}
+
+func TestAHookOutlastsTheRuntime(t *testing.T) {
+	for turns, want := range map[string]string{"??+": "<nil>", "s+": "<nil>", "?-": "the command exited with 2", "m": "no such program"} {
+		synctest.Test(t, func(t *testing.T) {
+			runtime := &script{turns: turns}
+			err := Prober{Runtime: runtime}.Hook(t.Context(), Target{}, &v1.LifecycleHandler{Exec: &v1.ExecAction{}})
+			if fmt.Sprint(err) != want || len(runtime.times) != len(turns) {
+				t.Errorf("%s: got %v after %d tries, want %s", turns, err, len(runtime.times), want)
 			}
 		})
 	}

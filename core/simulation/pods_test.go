@@ -20,10 +20,11 @@ func randomPod(dice *rand.Rand, name string, uid types.UID) *v1.Pod {
 			ask := v1.ProbeHandler{Exec: &v1.ExecAction{Command: []string{kind}}}
 			return &v1.Probe{ProbeHandler: ask, PeriodSeconds: 30, FailureThreshold: 1, TimeoutSeconds: 5}
 		}
-		hook := &v1.LifecycleHandler{Sleep: &v1.SleepAction{Seconds: 1}}
+		nap := &v1.LifecycleHandler{Sleep: &v1.SleepAction{Seconds: 1}}
+		run := &v1.LifecycleHandler{Exec: &v1.ExecAction{Command: []string{"hook"}}}
 		if name != "init" && dice.IntN(3) == 0 {
 			c.LivenessProbe, c.ReadinessProbe, c.StartupProbe = probe("live"), probe("ready"), pick(dice, nil, probe("up"))
-			c.Lifecycle = &v1.Lifecycle{PostStart: pick(dice, nil, hook), PreStop: pick(dice, nil, hook)}
+			c.Lifecycle = &v1.Lifecycle{PostStart: pick(dice, nil, nap, run), PreStop: pick(dice, nil, nap, run)}
 		}
 		return c
 	}

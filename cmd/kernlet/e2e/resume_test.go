@@ -173,3 +173,18 @@ cat limit
 await p '{.status.conditions[?(@.type=="PodResizePending")].reason}' Infeasible
 `, "33554432")
 }
+
+func TestHooksOutlastTheRuntime(t *testing.T) {
+	harness.Alone(t).Expect(worker+`. `+harness.Script("faults.sh")+`
+worker job Never 'sleep 600' 'lifecycle: {postStart: {exec: {command: [sh, -c, "touch /d/begun; until test -e /d/go; do sleep 0.1; done"]}}}' | apply
+GRACE=60 worker p Always 'trap "echo term >>/d/log; exit" TERM; sleep 600 & wait' 'lifecycle: {preStop: {exec: {command: [sh, -c, "echo hook >>/d/log"]}}}' | apply
+ready p
+eventually test -e begun
+meanwhile() { k delete pod p --wait=false >/dev/null; sleep 1; }
+bounce containerd meanwhile
+touch go
+ready job
+eventually grep -q term log
+xargs <log
+`, "hook term")
+}
