@@ -104,8 +104,22 @@ func (p Prober) Await(ctx context.Context, action worker.Action, ip func() strin
 	}
 }
 
+// try discounts a failure that comes well after its time was up: the agent stood still, and may have missed the answer.
 func (p Prober) try(ctx context.Context, target Target, spec *v1.Probe) reply {
+	const lateness = 500 * time.Millisecond
 	timeout := time.Duration(max(spec.TimeoutSeconds, 1)) * time.Second
+	due := time.Now().Add(timeout + lateness)
+	if spec.Exec != nil {
+		due = due.Add(runtimeSlack)
+	}
+	got := p.ask(ctx, target, spec, timeout)
+	if got.verdict == failed && time.Now().After(due) {
+		return reply{verdict: errored, output: "the agent stood still during the probe"}
+	}
+	return got
+}
+
+func (p Prober) ask(ctx context.Context, target Target, spec *v1.Probe, timeout time.Duration) reply {
 	if spec.Exec != nil {
 		return p.exec(ctx, target, spec.Exec, timeout)
 	}

@@ -31,7 +31,7 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-// script is a runtime whose commands pass (+), fail (-), cannot be run (?), are missing (m), hang (h),
+// script is a runtime whose commands pass (+), fail (-), cannot be run (?), are missing (m), hang (h), return to an agent that was frozen (z),
 // or find it starting (s), or frozen for good (f) or until they are given up (t), in turn.
 type script struct {
 	runtimeapi.RuntimeServiceClient
@@ -52,6 +52,9 @@ func (s *script) ExecSync(ctx context.Context, _ *runtimeapi.ExecSyncRequest, _ 
 		s.frozen.Store(true)
 		time.AfterFunc(time.Second, func() { s.frozen.Store(false) })
 		return nil, status.Error(codes.Unknown, "server is not initialized yet")
+	case 'z':
+		time.Sleep(5 * time.Second)
+		return nil, status.Error(codes.DeadlineExceeded, "late")
 	case 'm':
 		return nil, status.Error(codes.Unknown, "no such program")
 	case 'h', 'f', 't':
@@ -85,6 +88,7 @@ func TestAwait(t *testing.T) {
 		{"early tries cost a startup probe none of its own", worker.ProbeStartup, worker.Undecided, worker.Failing, 0, "----", "[0s 1s 10s 20s]"},
 		{"a pass resets the count", worker.ProbeLiveness, worker.Passing, worker.Failing, 0, "-+--", "[10s 20s 30s 40s]"},
 		{"the runtime's trouble does not count", worker.ProbeLiveness, worker.Passing, worker.Failing, 0, "??fthh", "[10s 20s 30s 40s 50s 1m0s]"},
+		{"nor does the agent's", worker.ProbeLiveness, worker.Passing, worker.Failing, 0, "zz--", "[10s 20s 30s 40s]"},
 		{"nor does a missing program", worker.ProbeLiveness, worker.Passing, worker.Failing, 0, "m--", "[10s 20s 30s]"},
 		{"an adopted container is asked at once, and keeps its threshold", worker.ProbeReadiness, worker.Passing, worker.Failing, 0, "--", "[0s 10s]"},
 	} {
