@@ -74,9 +74,8 @@ func (l Layout) Remnants() ([]worker.Remnant, error) {
 	for _, entry := range entries {
 		if entry.IsDir() && entry.Name() != "lost+found" {
 			stored, _ := checkpoint.Load[record](filepath.Join(l.Pods, entry.Name(), recordName), recordVersion)
-			remnants = append(remnants, worker.Remnant{
-				UID: types.UID(entry.Name()), Source: stored.Source, Namespace: stored.Namespace, Name: stored.Name,
-			})
+			uid := types.UID(entry.Name())
+			remnants = append(remnants, worker.Remnant{UID: uid, Source: stored.Source, Namespace: stored.Namespace, Name: stored.Name, Static: l.static(uid)})
 		}
 	}
 	return remnants, nil

@@ -41,6 +41,19 @@ func TestStoredRecord(t *testing.T) {
 	}
 }
 
+func TestStoredStaticPod(t *testing.T) {
+	l, pod := created(t, "web")
+	pod.Spec = v1.PodSpec{Containers: []v1.Container{{Name: "c"}}, TerminationGracePeriodSeconds: new(int64(90))}
+	err := l.SaveStatic(pod)
+	golden, _ := os.ReadFile("testdata/kernlet-static.v1.json")
+	if got, _ := os.ReadFile(filepath.Join(l.Dir("u"), "kernlet-static.json")); err != nil || !bytes.Equal(got, golden) {
+		t.Errorf("stored %s; %v", got, err)
+	}
+	if got, _ := l.Remnants(); !reflect.DeepEqual(got[0].Static, pod) {
+		t.Errorf("found %v", got)
+	}
+}
+
 func TestAStartCountsAsBegunOnceItsLogExists(t *testing.T) {
 	l, pod := created(t, "web")
 	before := l.HasLinkedLog(pod, "c", "id")

@@ -27,7 +27,7 @@ func (r *runner) recall(observed *worker.Observed, first bool) {
 	}
 }
 
-// safeInPaths is false for an orphan, which has no spec, and whose names come from the runtime's records alone.
+// safeInPaths is false for an orphan that has no spec, and whose names come from the runtime's records alone.
 func (r *runner) safeInPaths(container string) bool {
 	return len(r.first.Spec.Containers) > 0 && !strings.ContainsAny(container, `/\.`)
 }
@@ -59,6 +59,13 @@ func (r *runner) recordVerdict(action worker.Action) {
 func (r *runner) recordSizes(action worker.Action) {
 	if !podspec.IsStatic(action.Pod) && podspec.QOS(action.Pod) != v1.PodQOSBestEffort {
 		r.logUnrecorded(action, r.Dirs.SaveSizes(action.Pod))
+	}
+}
+
+// recordStatic lets the next agent stop a static pod in good order, when its manifest no longer says how.
+func (r *runner) recordStatic(action worker.Action) {
+	if podspec.IsStatic(action.Pod) {
+		r.logUnrecorded(action, r.Dirs.SaveStatic(action.Pod))
 	}
 }
 

@@ -45,6 +45,11 @@ func (n *Node) Open(ctx context.Context, pod *v1.Pod, retry func()) worker.Runne
 	if pod.Status.StartTime != nil && !podspec.IsTerminal(pod.Status.Phase) && podspec.ReportedSizesAreSure(pod) {
 		n.Gate.Restore(pod)
 	}
+	// An orphan that is known from its record holds its room and host ports until it has stopped.
+	if podspec.IsStatic(pod) && pod.DeletionTimestamp != nil {
+		n.Gate.Restore(pod)
+		n.Gate.Leaving(pod.UID)
+	}
 	return &runner{
 		Node: n, life: ctx, retry: retry, first: pod, arrived: time.Now(), turn: n.Gate.Arrive(pod),
 		objects: env.Memory{Objects: n.Cluster}, awaited: map[env.MissingError]bool{},
@@ -145,7 +150,7 @@ func (r *runner) record(action worker.Action, eventType, reason, message string)
 	if action.Container.Container != nil {
 		path = action.Container.FieldPath()
 	}
-	// An orphan, which has no containers in its spec, has no object for an event to be about.
+	// An orphan that has no containers in its spec has no object for an event to be about.
 	if len(action.Pod.Spec.Containers) > 0 {
 		r.Events.Record(events.Pod(action.Pod, path), eventType, reason, message)
 	}
@@ -186,6 +191,7 @@ func (r *runner) admit(ctx context.Context, action worker.Action, waiting func(w
 		return worker.Result{Failure: failure("", r.warn(ctx, action, "FailedMount", "Failed to make the pod's folder", err))}
 	}
 	r.recordSizes(action)
+	r.recordStatic(action)
 	// A pod that is running is never ended for the sake of a device plugin that is not back yet.
 	err := r.Devices.Admit(ctx, pod)
 	if err != nil && !action.Adopted && ctx.Err() == nil {

@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"cmp"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
@@ -16,6 +17,8 @@ type Remnant struct {
 	// The rest is empty where the trace does not record it.
 	Source          podspec.Source
 	Namespace, Name string
+	// Static is a static pod as it was defined when its run began.
+	Static *v1.Pod
 }
 
 type orderKind int
@@ -124,6 +127,7 @@ func (t *table) remove(source podspec.Source, uid types.UID) []order {
 // found takes a trace of a pod, and has it cleaned up once its source is known not to want it.
 func (t *table) found(remnant Remnant) []order {
 	if known, ok := t.remnants[remnant.UID]; ok && (remnant.Source == "" || known.Name != "") {
+		known.Static = cmp.Or(known.Static, remnant.Static)
 		remnant = known
 	}
 	if t.runs[remnant.UID] != nil {
@@ -133,13 +137,23 @@ func (t *table) found(remnant Remnant) []order {
 		t.remnants[remnant.UID] = remnant
 		return nil
 	}
-	return []order{t.begin(beginOrphan, &v1.Pod{
+	return []order{t.begin(beginOrphan, remnant.orphan())}
+}
+
+// orphan is the pod to end. A static pod is owed its hooks and grace period; one from the API server was deleted by force.
+func (r Remnant) orphan() *v1.Pod {
+	if r.Static != nil {
+		pod := *r.Static
+		pod.DeletionTimestamp = &metav1.Time{}
+		return &pod
+	}
+	return &v1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
-			UID: remnant.UID, Namespace: remnant.Namespace, Name: remnant.Name,
-			Annotations: map[string]string{podspec.SourceAnnotation: string(remnant.Source)},
+			UID: r.UID, Namespace: r.Namespace, Name: r.Name,
+			Annotations: map[string]string{podspec.SourceAnnotation: string(r.Source)},
 		},
 		Spec: v1.PodSpec{TerminationGracePeriodSeconds: new(int64(1))},
-	})}
+	}
 }
 
 // heardFrom needs all sources for a remnant of unknown origin. One that is not configured is

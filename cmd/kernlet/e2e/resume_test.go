@@ -188,3 +188,33 @@ eventually grep -q term log
 xargs <log
 `, "hook term")
 }
+
+// store puts a manifest in place, given its name, a word to log at its start and more of its container. It takes 3 s to stop.
+const store = worker + `
+store() {
+  GRACE=60 worker "$1" Always "trap \"sleep 3; echo flushed >>/d/$1; exit\" TERM; echo $2 >>/d/${LOG:-$1}; sleep 600 & wait" \
+    "lifecycle: {preStop: {exec: {command: [sh, -c, 'touch /d/$1.told; until test -e /d/go; do sleep 0.1; done']}}}, ${3:-}" |
+    sed "s/^metadata: {/&${META:-}/" >"$1.yaml"
+  mv "$1.yaml" "$MANIFESTS/"
+}
+`
+
+func TestAStaticPodStopsInGoodOrderAcrossARestart(t *testing.T) {
+	harness.Alone(t).Expect(store+`
+port='ports: [{containerPort: 80, hostPort: 8097}]'
+store edited one
+store removed one "$port"
+ready edited-node1
+ready removed-node1
+store edited two
+eventually test -e edited.told
+lab agent kill
+rm "$MANIFESTS/removed.yaml"
+LOG=removed store heir two "$port"
+touch go
+sleep 1
+lab agent start
+for log in edited removed; do eventually grep -q two $log; xargs <$log; done
+ls removed.told
+`, "one flushed two\none flushed two\nremoved.told")
+}
