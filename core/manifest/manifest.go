@@ -198,6 +198,8 @@ func (p *parser) bind(pod Pod) {
 	}
 	if pod.UID == "" {
 		pod.UID = types.UID(pod.Digest)
+	} else {
+		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, podspec.DigestAnnotation, pod.Digest)
 	}
 	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, podspec.HashAnnotation, string(pod.UID))
 	delete(pod.Annotations, v1.MirrorPodAnnotationKey)

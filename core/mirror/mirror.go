@@ -206,7 +206,7 @@ func (k *Keeper) nextCall(name string, p *pair) func() error {
 		return func() error { return k.create(p, static, losses) }
 	case static == nil && !k.read:
 	case static == nil || p.spent || mirror.DeletionTimestamp != nil || mirror.Annotations[v1.MirrorPodAnnotationKey] != string(static.UID),
-		outlived(mirror, p.reported):
+		!podspec.SameDefinition(static, mirror), outlived(mirror, p.reported):
 		return func() error { return k.remove(p, mirror) }
 	default:
 		k.options.Mirrored(static.UID, mirror)

@@ -14,6 +14,8 @@ const (
 	SourceAnnotation = "kubernetes.io/config.source"
 	SeenAnnotation   = "kubernetes.io/config.seen"
 	HashAnnotation   = "kubernetes.io/config.hash"
+	// DigestAnnotation tells apart the definitions of a static pod whose manifest fixes its UID.
+	DigestAnnotation = "io.kernlet.digest"
 )
 
 // Source is where pods come from. It is empty when unknown.
@@ -30,6 +32,11 @@ func SourceOf(pod *v1.Pod) Source { return Source(pod.Annotations[SourceAnnotati
 
 // IsStatic says whether the pod comes from a manifest file.
 func IsStatic(pod *v1.Pod) bool { return SourceOf(pod) == File }
+
+// SameDefinition is false of two pods with one UID that come from different versions of a manifest.
+func SameDefinition(a, b *v1.Pod) bool {
+	return a.Annotations[DigestAnnotation] == b.Annotations[DigestAnnotation]
+}
 
 // IsMirror says whether the pod is the API server's image of a static pod.
 func IsMirror(pod *v1.Pod) bool {

@@ -70,7 +70,9 @@ func (t *table) reset(source podspec.Source, pods []*v1.Pod) []order {
 	listed := make(map[types.UID]bool, len(pods))
 	for _, pod := range pods {
 		listed[pod.UID] = true
-		delete(t.remnants, pod.UID)
+		if ran := t.remnants[pod.UID].Static; ran == nil || podspec.SameDefinition(ran, pod) {
+			delete(t.remnants, pod.UID)
+		}
 	}
 	gone := func(pod *v1.Pod) bool { return podspec.SourceOf(pod) == source && !listed[pod.UID] }
 	t.line = slices.DeleteFunc(t.line, gone)

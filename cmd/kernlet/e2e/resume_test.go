@@ -218,3 +218,22 @@ for log in edited removed; do eventually grep -q two $log; xargs <$log; done
 ls removed.told
 `, "one flushed two\none flushed two\nremoved.told")
 }
+
+func TestAnEditUnderAFixedUIDOutlastsTheAgent(t *testing.T) {
+	harness.Alone(t).Expect(store+`
+put() { META="uid: $NS-$1, " store "$@"; }
+for pod in during after kept; do put $pod one; done
+for pod in during after kept; do ready $pod-node1; done
+put during two
+eventually test -e during.told
+lab agent kill
+put after two
+touch go
+lab agent start
+for pod in during after; do
+  eventually grep -q two $pod
+  eventually eval 'field $pod-node1 "{.spec.containers[0].command}" | grep -q two'
+done
+cat during after kept | xargs
+`, "one flushed two one flushed two one")
+}
