@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kernlet/kernlet/core/manifest"
@@ -102,13 +103,20 @@ func (c *catalogue) update(readings map[string]reading, now time.Time) (again ti
 		}
 		return !at.After(now)
 	}
+	take := func(path string, wait time.Duration) {
+		if f := c.files[path]; settled(readings[path].since.Add(wait)) {
+			f.text, f.pods, f.offer, f.offered = f.offer, f.offered, nil, nil
+		}
+	}
+	var newcomers []string
 	for path, read := range readings {
 		if c.files[path] == nil {
 			c.files[path] = &file{}
 		}
-		f := c.files[path]
-		if f.read(path, read, c.node) && settled(read.since.Add(c.settleTime(path, read))) {
-			f.text, f.pods, f.offer, f.offered = f.offer, f.offered, nil, nil
+		if offers := c.files[path].read(path, read, c.node); offers && c.runs(path) {
+			take(path, c.settleTime(path, read))
+		} else if offers {
+			newcomers = append(newcomers, path)
 		}
 	}
 	for path, f := range c.files {
@@ -125,7 +133,22 @@ func (c *catalogue) update(readings map[string]reading, now time.Time) (again ti
 			delete(c.files, path)
 		}
 	}
+	// A refusal is final, so a new pod does not overtake the change that may make room for it.
+	pending := !again.IsZero()
+	for _, path := range newcomers {
+		if pending && slices.ContainsFunc(c.files[path].offered, needsRoom) {
+			take(path, settleEdit)
+		} else {
+			take(path, c.settleTime(path, readings[path]))
+		}
+	}
 	return again
+}
+
+func needsRoom(pod manifest.Pod) bool {
+	return pod.Spec.Resources != nil || slices.ContainsFunc(podspec.Containers(pod.Pod), func(c podspec.Container) bool {
+		return len(c.Resources.Requests) > 0 || slices.ContainsFunc(c.Ports, func(port v1.ContainerPort) bool { return port.HostPort > 0 })
+	})
 }
 
 // read says whether the file offers a good text that differs from the one in force.

@@ -57,6 +57,7 @@ func TestWhatRuns(t *testing.T) {
 	const ms, second = time.Millisecond, time.Second
 	only := func(text string) map[string]string { return map[string]string{"web.yaml": text} }
 	two := web("one") + "---\n" + strings.Replace(web("extra"), "web", "other", 1)
+	heir := "!" + strings.Replace(web("heir, ports: [{containerPort: 1, hostPort: 1}]"), "web", "heir", 1)
 	for name, steps := range map[string][]step{
 		"a rename replaces in a moment": {{only("!" + web("two")), 49 * ms, "one"}, {only("!" + web("two")), ms, "two"}},
 		"a write that is heard of late": {{only("!" + web("half")), 10 * ms, "one"}, {only(web("half")), 2 * second, "one"}},
@@ -65,6 +66,13 @@ func TestWhatRuns(t *testing.T) {
 		"a valid first half waits":      {{only("!" + two), 50 * ms, "one extra"}, {only(web("one")), 9 * second, "one extra"}, {only(web("one")), second, "one"}},
 		"delete and write anew":         {{nil, 400 * ms, "one"}, {only(web("one")), time.Hour, "one"}},
 		"a removal counts":              {{nil, 500 * ms, ""}, {only("!" + web("one")), 0, "one"}},
+		"a pod that needs room waits for a removal": {
+			{map[string]string{"heir.yaml": heir}, 499 * ms, "one"}, {map[string]string{"heir.yaml": heir}, ms, "heir"},
+		},
+		"and for an edit, but not for ever": {
+			{map[string]string{"heir.yaml": heir, "web.yaml": web("two")}, 2 * second, "one"},
+			{map[string]string{"heir.yaml": heir, "web.yaml": web("three")}, second, "one heir"},
+		},
 		"save by rename to a backup": {
 			{map[string]string{"web.yaml~": "!" + web("one")}, 2 * second, "one, 1 problem"},
 			{map[string]string{"web.yaml~": "!" + web("one"), "web.yaml": web("one")}, time.Hour, "one, 1 problem"},
