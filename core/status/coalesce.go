@@ -16,6 +16,9 @@ const (
 	progressDelay = 750 * time.Millisecond
 	// sandboxDelay is for one that only adds the sandbox to that, whose address no container uses yet.
 	sandboxDelay = 10 * time.Second
+	// attachDelay is for one that first shows someone's command as running. kubectl run and kubectl debug attach
+	// on seeing that, and miss what was printed before. Told that a short command has ended, they fetch its log.
+	attachDelay = 750 * time.Millisecond
 )
 
 // onlyProgress says whether a status tells no more than that a new pod is on its way.
@@ -43,6 +46,16 @@ func anyMayRun(pod *v1.Pod, status v1.PodStatus) bool {
 	hooked := func(c podspec.Container) bool { return c.Lifecycle != nil && c.Lifecycle.PostStart != nil }
 	return slices.ContainsFunc(podspec.Containers(pod), hooked) ||
 		slices.ContainsFunc(podspec.Statuses(&status), func(c *v1.ContainerStatus) bool { return c.ContainerID != "" })
+}
+
+// invitesAttach says whether next, unlike last, shows a container as running that someone may be waiting to attach to.
+func invitesAttach(pod *v1.Pod, last, next *v1.PodStatus) bool {
+	// Without -i, its label is all that kubectl run leaves.
+	oneOff := pod.Spec.RestartPolicy == v1.RestartPolicyNever && pod.Labels["run"] == pod.Name
+	return slices.ContainsFunc(podspec.Containers(pod), func(c podspec.Container) bool {
+		runs := func(s *v1.ContainerStatus) bool { return s.Name == c.Name && s.State.Running != nil }
+		return (c.Stdin || oneOff) && slices.ContainsFunc(podspec.Statuses(next), runs) && !slices.ContainsFunc(podspec.Statuses(last), runs)
+	})
 }
 
 // hidesPullError says whether writing next over stored would skip a pull error that only last shows.

@@ -58,6 +58,8 @@ type slot struct {
 	// pullError is an older status that must be written before the newest.
 	pullError *v1.PodStatus
 	began     time.Time
+	// attachAt is when a status that invites an attach may be written.
+	attachAt time.Time
 
 	stored *v1.Pod
 	// The API server answered sent with echo. They differ where it drops fields whose features are off.
@@ -107,6 +109,9 @@ func (m *Manager) Report(pod *v1.Pod, status v1.PodStatus, finished bool) {
 	m.change(pod.UID, func(s *slot) {
 		if s.reported != nil && s.stored != nil && hidesPullError(s.stored.Status, *s.reported, status) {
 			s.pullError = s.reported
+		}
+		if invitesAttach(pod, cmp.Or(s.reported, &v1.PodStatus{}), &status) {
+			s.attachAt = time.Now().Add(attachDelay)
 		}
 		flips := make([]v1.PodCondition, len(status.Conditions))
 		for i, condition := range status.Conditions {

@@ -112,7 +112,9 @@ func (s *server) UpdateStatus(_ context.Context, pod *v1.Pod) (*v1.Pod, error) {
 			return apierrors.NewConflict(v1.Resource("pods"), pod.Name, errors.New("changed"))
 		}
 		s.put(pod, func(pod *v1.Pod) { pod.Status.ObservedGeneration = 0 })
-		s.written[pod.Name] = append(s.written[pod.Name], pod.Status.ContainerStatuses[0].State.Waiting.Reason)
+		if waiting := pod.Status.ContainerStatuses[0].State.Waiting; waiting != nil {
+			s.written[pod.Name] = append(s.written[pod.Name], waiting.Reason)
+		}
 		return nil
 	})
 }
@@ -171,6 +173,44 @@ func TestProgressIsCoalescedAndPullErrorsAreNot(t *testing.T) {
 		s.expectWrites(t, "slow", worker.ReasonCreating)
 		s.expectWrites(t, "pull", worker.ReasonErrImagePull, worker.ReasonPullBackOff)
 	})
+}
+
+func TestAShortCommandThatKubectlAwaitsIsNeverShownAsRunning(t *testing.T) {
+	running, ended := v1.ContainerState{Running: &v1.ContainerStateRunning{}}, v1.ContainerState{Terminated: &v1.ContainerStateTerminated{}}
+	for _, tc := range []struct {
+		stdin        bool
+		runLabel     string
+		start, life  time.Duration
+		shownRunning bool
+	}{
+		{stdin: true, life: 700 * time.Millisecond},
+		{stdin: true, start: 3 * time.Second, life: 700 * time.Millisecond},
+		{stdin: true, life: 800 * time.Millisecond, shownRunning: true},
+		{runLabel: "p", life: 700 * time.Millisecond},
+		{runLabel: "other", life: time.Millisecond, shownRunning: true},
+		{life: time.Millisecond, shownRunning: true},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			s := start(t.Context(), "p")
+			pod, _ := s.state("p")
+			pod = pod.DeepCopy()
+			pod.Labels = map[string]string{"run": tc.runLabel}
+			pod.Spec = v1.PodSpec{RestartPolicy: v1.RestartPolicyNever, Containers: []v1.Container{{Name: "c", Stdin: tc.stdin}}}
+			after := func(phase v1.PodPhase, state v1.ContainerState, pause time.Duration) v1.PodPhase {
+				s.manager.Report(pod, v1.PodStatus{Phase: phase, ContainerStatuses: []v1.ContainerStatus{{Name: "c", State: state}}}, false)
+				time.Sleep(pause)
+				stored, _ := s.state("p")
+				return stored.Status.Phase
+			}
+			after(v1.PodPending, v1.ContainerState{Waiting: &v1.ContainerStateWaiting{Reason: worker.ReasonCreating}}, tc.start)
+			if phase := after(v1.PodRunning, running, tc.life); (phase == v1.PodRunning) != tc.shownRunning {
+				t.Errorf("%+v: the phase is %q at the end of the command", tc, phase)
+			}
+			if phase := after(v1.PodSucceeded, ended, time.Millisecond); phase != v1.PodSucceeded {
+				t.Errorf("%+v: the phase is %q after it", tc, phase)
+			}
+		})
+	}
 }
 
 func TestAgainstAFailingServer(t *testing.T) {

@@ -54,7 +54,11 @@ func (m *Manager) nextJob(s *slot, woken time.Time) (job, bool) {
 	case !differs:
 		return job{pod: s.stored}, true
 	}
-	if wait := patience(s.pod, s.stored.Status, status) - time.Since(woken); wait > 0 {
+	wait := patience(s.pod, s.stored.Status, status) - time.Since(woken)
+	if invitesAttach(s.pod, &s.stored.Status, &status) {
+		wait = max(wait, time.Until(s.attachAt))
+	}
+	if wait > 0 {
 		return job{wait: wait}, true
 	}
 	pod := *s.stored
