@@ -235,6 +235,20 @@ func (r *Run) shortenGrace(grace time.Duration, now time.Time) {
 	r.grace, r.deadline = grace, earliest(r.deadline, now.Add(grace))
 }
 
+// RuntimeBack gives grace periods back the time in which no hook or signal could reach a container.
+func (r *Run) RuntimeBack(lostAt, now time.Time) {
+	away := now.Sub(lostAt)
+	if !r.deadline.IsZero() {
+		// An eviction may have begun it meanwhile.
+		r.deadline = earliest(r.deadline.Add(away), now.Add(r.grace))
+	}
+	for _, n := range r.notes {
+		if !n.deadline.IsZero() {
+			n.deadline = n.deadline.Add(away)
+		}
+	}
+}
+
 // seconds caps a count at a century, since a spec may hold one that overflows a Duration.
 func seconds(n int64) time.Duration {
 	const century = 100 * 365 * 24 * 3600

@@ -147,6 +147,18 @@ func TestGracePeriods(t *testing.T) {
 	expect(t, s.settle(Stop, PreStop), "[stop container a0 stop container b0 stop container c0]")
 }
 
+func TestAGracePeriodStandsStillWhileTheRuntimeIsAway(t *testing.T) {
+	s := newStage(`{containers: [{name: a}]}`)
+	s.settle()
+	s.edit(deleteWithin(30))
+	s.settle(Stop)
+	lostAt := s.now.Add(10 * time.Second)
+	s.now = lostAt.Add(time.Minute)
+	s.run.RuntimeBack(lostAt, s.now)
+	s.settle(Stop)
+	expect(t, s.inFlight[Key{Stop, "a0"}].Deadline.Sub(s.now), 20*time.Second)
+}
+
 func TestLostSandbox(t *testing.T) {
 	for policy, want := range map[string]string{
 		"Always": "Running, i/1 exit 0, a/1 ready", "OnFailure": "Running, i/1 exit 0, a/1 ready", "Never": "Succeeded, i/0 exit 0, a/0 exit 0",

@@ -120,6 +120,9 @@ func (w *worker) observed(observed Observed, err error) bool {
 		w.blind.Why.Message = err.Error()
 		return false
 	}
+	if w.blind != nil {
+		w.run.RuntimeBack(w.blind.Since, time.Now())
+	}
 	w.blind = nil
 	// If an action has ended meanwhile, this reading may be from before it.
 	if !w.stale {
@@ -179,6 +182,10 @@ func (w *worker) follow(ctx context.Context, plan Plan, actions *sync.WaitGroup,
 }
 
 func (w *worker) perform(ctx context.Context, action Action) {
+	if action.Verb == PreStop {
+		// A hook waits for a runtime that is away, so only a reading can stop the grace period's clock.
+		w.tell(func(*Run) { w.hinted = true })
+	}
 	result := w.runner.Do(ctx, action, func(why Failure) { w.tell(func(r *Run) { r.Waiting(action.Key, why) }) })
 	w.tell(func(r *Run) {
 		delete(w.inFlight, action.Key)
