@@ -18,6 +18,8 @@ const (
 	// Readers such as config reloaders watch for a rename to this name.
 	dataLink    = "..data"
 	newDataLink = "..data_tmp"
+	// startTime is how long a container may take from the binding of its subPath to its start.
+	startTime = time.Minute
 )
 
 // File is one file of WriteFiles.
@@ -37,12 +39,12 @@ func (v *Volume) HasFiles() bool {
 // WriteFiles makes the volume's folder hold these files, by slash-separated path. A reader sees all of the
 // old files or all of the new. Nothing is written if nothing differs. The pod's fsGroup may read them.
 func (v *Volume) WriteFiles(files map[string]File) error {
-	return writeFiles(v.Dir(), files, v.Pod.FsGroup)
+	return writeFiles(v.Dir(), files, v.Pod.FsGroup, v.RefreshAt)
 }
 
 // writeFiles keeps the files in a folder named after the time, to which ..data links. Each top-level name
-// links through ..data, so that one rename switches them all.
-func writeFiles(dir string, files map[string]File, group *int64) error {
+// links through ..data, so that one rename switches them all. again is told when a folder that is kept may go.
+func writeFiles(dir string, files map[string]File, group *int64, again func(time.Time)) error {
 	clean, topLevel := make(map[string]File, len(files)), map[string]bool{}
 	for name, file := range files {
 		path := filepath.Clean(filepath.FromSlash(name))
@@ -84,13 +86,46 @@ func writeFiles(dir string, files map[string]File, group *int64) error {
 	for _, name := range stale {
 		// The core makes mount points here for volumes nested in this one. They must stay.
 		path := filepath.Join(dir, name)
-		if target, _ := os.Readlink(path); strings.HasPrefix(name, "..") || strings.HasPrefix(target, dataLink) {
+		if until := keptUntil(path); time.Now().Before(until) {
+			again(until)
+		} else if target, _ := os.Readlink(path); strings.HasPrefix(name, "..") || strings.HasPrefix(target, dataLink) {
 			if err := removeTree(path, nil); err != nil {
 				return err
 			}
 		}
 	}
 	return nil
+}
+
+// keepingFiles runs bind, and has WriteFiles keep the files that it found for a while: the runtime cannot mount
+// one that has been deleted. The version folder's modification time says until when, so a crash loses nothing.
+func keepingFiles(dir string, bind func() (string, error)) (string, error) {
+	if _, err := os.Readlink(filepath.Join(dir, dataLink)); err != nil {
+		return bind()
+	}
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return "", err
+	}
+	defer root.Close()
+	for range 5 {
+		version, _ := root.Readlink(dataLink)
+		_ = root.Chtimes(version, time.Time{}, time.Now().Add(startTime)) // if an update has removed it, there is another round
+		path, err := bind()
+		if after, _ := root.Readlink(dataLink); after == version {
+			return path, err
+		}
+	}
+	return "", errors.New("the volume's files keep changing")
+}
+
+// keptUntil ignores a time that is too far off, as after the clock was set back.
+func keptUntil(version string) time.Time {
+	info, err := os.Lstat(version)
+	if err != nil || !info.IsDir() || time.Until(info.ModTime()) > startTime {
+		return time.Time{}
+	}
+	return info.ModTime()
 }
 
 // holds tells whether a version folder has exactly these files.

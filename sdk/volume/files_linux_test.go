@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"golang.org/x/sys/unix"
@@ -56,9 +57,9 @@ func TestWriteFilesShowsExactlyTheLastSet(t *testing.T) {
 			for path, text := range want {
 				files[path] = File{Data: []byte(text), Mode: 0o644}
 			}
-			must(t, writeFiles(dir, files, nil))
+			must(t, writeFiles(dir, files, nil, nil))
 			version, _ := os.Readlink(filepath.Join(dir, dataLink))
-			must(t, writeFiles(dir, files, nil))
+			must(t, writeFiles(dir, files, nil, nil))
 			if diff := cmp.Diff(want, visible(dir, "", map[string]string{})); diff != "" {
 				rt.Fatal(diff)
 			}
@@ -71,13 +72,13 @@ func TestWriteFilesShowsExactlyTheLastSet(t *testing.T) {
 
 func TestWriteFilesRefusesBadPathsAndKeepsWhatIsThere(t *testing.T) {
 	dir := tree(t, map[string]string{"nested/mount-point": "", "..2020_01_01.1/half": "", newDataLink: "->..2020_01_01.1"})
-	must(t, writeFiles(dir, map[string]File{"good": {Data: []byte("1"), Mode: 0o644}}, nil))
+	must(t, writeFiles(dir, map[string]File{"good": {Data: []byte("1"), Mode: 0o644}}, nil, nil))
 	for _, bad := range [][]string{{"../out"}, {"/abs"}, {"..data"}, {"a/../.."}, {""}, {"."}, {"a", "a/b"}} {
 		files := map[string]File{}
 		for _, path := range bad {
 			files[path] = File{}
 		}
-		if writeFiles(dir, files, nil) == nil {
+		if writeFiles(dir, files, nil, nil) == nil {
 			t.Errorf("%q was accepted", bad)
 		}
 	}
@@ -86,6 +87,38 @@ func TestWriteFilesRefusesBadPathsAndKeepsWhatIsThere(t *testing.T) {
 	}
 	if hidden, _ := filepath.Glob(dir + "/..*"); len(hidden) != 2 {
 		t.Errorf("left over: %q", hidden)
+	}
+}
+
+func TestASubPathCanBeMountedAfterAnUpdate(t *testing.T) {
+	root := tree(t, map[string]string{"volume/.keep": "", "in-container": ""})
+	dir, target := root+"/volume", root+"/subpaths/c/0"
+	var again time.Time
+	write := func(text string) {
+		must(t, writeFiles(dir, map[string]File{"key": {Data: []byte(text), Mode: 0o644}}, nil, func(at time.Time) { again = at }))
+	}
+	write("1")
+	overtake := sync.OnceFunc(func() { write("2") })
+	_, err := keepingFiles(dir, func() (string, error) {
+		overtake()
+		return bindSubPath(dir, "key", target)
+	})
+	must(t, err)
+	write("3")
+	write("4")
+	must(t, unix.Mount(target, root+"/in-container", "", unix.MS_BIND, ""))
+	data, err := os.ReadFile(root + "/in-container")
+	must(t, err, Unbind(root+"/in-container"), Unbind(target))
+	versions, _ := filepath.Glob(dir + "/..2*")
+	if string(data) != "2" || len(versions) != 3 || time.Until(again).Round(startTime) != startTime {
+		t.Errorf("read %q, with %q kept until %v", data, versions, again)
+	}
+
+	must(t, os.Chtimes(versions[0], again, time.Now()), os.Chtimes(versions[1], again, time.Now().Add(time.Hour)),
+		os.Chtimes(versions[2], again, time.Now()))
+	write("4")
+	if versions, _ = filepath.Glob(dir + "/..2*"); len(versions) != 1 {
+		t.Errorf("once their time is over, there is still %q", versions)
 	}
 }
 
@@ -204,7 +237,7 @@ func TestMeasureTreeCountsEachFileOnce(t *testing.T) {
 func TestWriteFilesKeepsTheFoldersWiderMode(t *testing.T) {
 	for had, want := range map[fs.FileMode]fs.FileMode{dirMode: 0o755, 0o777 | fs.ModeSticky: 0o777 | fs.ModeSticky} {
 		dir := t.TempDir()
-		must(t, os.Chmod(dir, had), writeFiles(dir, nil, nil))
+		must(t, os.Chmod(dir, had), writeFiles(dir, nil, nil, nil))
 		if info, err := os.Stat(dir); err != nil || info.Mode() != fs.ModeDir|want {
 			t.Errorf("a folder of mode %v: got %v, %v", had, info, err)
 		}

@@ -116,7 +116,7 @@ func (s *server) BindSubPath(_ context.Context, request *volumev1.BindSubPathReq
 	defer w.binding.RUnlock()
 
 	target := filepath.Join(w.ref.subPathDir(), request.GetContainer(), strconv.FormatUint(uint64(request.GetIndex()), 10))
-	path, err := bindSubPath(root, request.GetSubPath(), target)
+	path, err := keepingFiles(w.ref.Dir(), func() (string, error) { return bindSubPath(root, request.GetSubPath(), target) })
 	if err != nil {
 		return nil, status.Errorf(codes.FailedPrecondition, "subPath %q: %v", request.GetSubPath(), err)
 	}
