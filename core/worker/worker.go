@@ -20,6 +20,10 @@ type Runner interface {
 	Complete(pod *v1.Pod, status *v1.PodStatus)
 }
 
+// slowReading is when a runtime that has not answered counts as frozen. That much of each reading
+// is always taken from a grace period, which therefore ends however slow the runtime is.
+const slowReading = time.Second
+
 // worker acts on one Run.
 type worker struct {
 	runner Runner
@@ -92,12 +96,18 @@ func (w *worker) observe(ctx context.Context) bool {
 	for tries := 0; ; tries++ {
 		w.mu.Lock()
 		needed, last := w.stale || w.hinted || w.blind != nil, w.run.observed
+		hooked := w.run.doing(PreStop) && w.blind == nil
 		w.stale, w.hinted = false, false
 		w.mu.Unlock()
 		if !needed {
 			return true
 		}
+		due := time.Now().Add(slowReading)
 		observed, err := w.runner.Observe(ctx, last)
+		if now := time.Now(); hooked && now.After(due) {
+			// A frozen runtime times a signal's grace from when it thaws, but a hook's is timed here.
+			w.tell(func(r *Run) { r.RuntimeBack(due, now) })
+		}
 		if w.observed(observed, err) {
 			return true
 		}

@@ -241,11 +241,15 @@ cat during after kept | xargs
 func TestAGracePeriodWaitsForTheRuntime(t *testing.T) {
 	harness.Alone(t).Expect(worker+`. `+harness.Script("faults.sh")+`
 slow() { GRACE=8 worker "$1" Always "trap \"sleep 3; echo flushed >>/d/$1; exit\" TERM; sleep 600 & wait" "${2:-}" | apply; ready "$1"; }
-slow plain
-slow hooked 'lifecycle: {preStop: {exec: {command: [sh, -c, "echo hook >>/d/hooked"]}}}'
 meanwhile() { k delete pod plain hooked --wait=false >/dev/null; sleep 9; }
-bounce containerd meanwhile
-eventually eval '[[ -z $(k get pods -o name) ]]'
-cat plain hooked | xargs
-`, "flushed hook flushed")
+frozen() { freeze "$(daemon_pid "$1")" "$2"; }
+for fault in bounce frozen; do
+  slow plain
+  slow hooked 'lifecycle: {preStop: {exec: {command: [sh, -c, "echo hook >>/d/hooked"]}}}'
+  $fault containerd meanwhile
+  eventually eval '[[ -z $(k get pods -o name) ]]'
+  cat plain hooked | xargs
+  rm plain hooked
+done
+`, "flushed hook flushed\nflushed hook flushed")
 }
