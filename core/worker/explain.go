@@ -81,7 +81,7 @@ func (r *Run) Waits(now time.Time) []Wait {
 		if exists && c.Role == podspec.Init && instance.State == Running {
 			waits = append(waits, Wait{Verb: RunToEnd, Container: c.Name, Since: instance.StartedAt})
 		}
-		if at, _ := r.restartAt(c, instance); exists && instance.State == Exited && now.Before(at) && r.awaitedRestart(c, instance, now) != nil {
+		if at, _ := r.restartAt(c, instance, now); exists && instance.State == Exited && now.Before(at) && r.awaitedRestart(c, instance, now) != nil {
 			waits = append(waits, Wait{
 				Verb: AnnounceBackOff, Container: c.Name, Since: instance.FinishedAt, RetryAt: at,
 				Why: Failure{Reason: ReasonCrashLoop, Message: exitSummary(instance)},

@@ -103,7 +103,7 @@ func (p *planner) startContainer(c podspec.Container, sandbox Sandbox, possible 
 	case !p.runsAgain(c, newest, sandbox):
 		return idle
 	default:
-		at, crashes := p.restartAt(c, newest)
+		at, crashes := p.restartAt(c, newest, p.now)
 		if p.now.Before(at) {
 			p.wakeAt(at)
 			if _, until := p.startError(c, newest); p.now.Before(until) {

@@ -82,13 +82,17 @@ func (r *Run) runsAgain(c podspec.Container, instance Instance, sandbox Sandbox)
 
 // restartAt says when an exited instance may be replaced, and the count of crashes that its successor records.
 // The count lives on the container, so a back-off outlasts the agent.
-func (r *Run) restartAt(c podspec.Container, instance Instance) (time.Time, int) {
+func (r *Run) restartAt(c podspec.Container, instance Instance, now time.Time) (time.Time, int) {
 	if instance.Hash != c.Hash() || r.noted(instance.ID).cause.Outdates() || c.Role == podspec.Init && !r.restarts(c, instance) {
 		return time.Time{}, 0
 	}
 	longLived := !instance.StartedAt.IsZero() && instance.FinishedAt.Sub(instance.StartedAt) >= healthyLife
 	if instance.Crashes == 0 || longLived {
 		return time.Time{}, 1
+	}
+	// A machine may boot with its clock far behind, and the wait would last until that had caught up.
+	if now.Before(instance.FinishedAt) {
+		return time.Time{}, instance.Crashes + 1
 	}
 	return instance.FinishedAt.Add(doubled(firstCrashBackOff, instance.Crashes-1, r.limits.MaxCrashBackOff)), instance.Crashes + 1
 }

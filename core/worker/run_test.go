@@ -95,6 +95,18 @@ func TestBackOffDoublesOutlastsTheAgentAndResets(t *testing.T) {
 	expect(t, len(s.runtime.Instances), livesKept)
 }
 
+func TestAClockThatWasSetBackEndsABackOff(t *testing.T) {
+	s := newStage(`{containers: [{name: a}]}`)
+	for _, id := range []string{"a0", "a1"} {
+		s.settle()
+		s.exit(id, 1)
+	}
+	s.now = s.now.Add(-24 * time.Hour)
+	s.run = NewRun(s.run.desired, s.run.limits, s.now)
+	s.settle()
+	expect(t, s.status(), "Running, a/2 ready")
+}
+
 func TestPullErrorThenBackOff(t *testing.T) {
 	s := newStage(`{containers: [{name: a, image: x}]}`)
 	s.settle(Pull)

@@ -108,7 +108,7 @@ func (r *Run) awaitedRestart(c podspec.Container, instance Instance, now time.Ti
 	if r.state != Syncing && !underWay || !r.restarts(c, instance) {
 		return nil
 	}
-	at, _ := r.restartAt(c, instance)
+	at, _ := r.restartAt(c, instance, now)
 	if waiting := r.startFailure(c, instance.Attempt+1, now); waiting != nil {
 		return waiting
 	}
