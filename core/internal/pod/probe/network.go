@@ -90,15 +90,8 @@ func newRequest(ctx context.Context, target Target, action *v1.HTTPGetAction, ag
 // send uses a connection of its own and no proxy, and follows redirects only on the same host. Only a redirect's
 // body is kept, since any other could put into an event what the pod's owner may not read.
 func send(request *http.Request, protocol *v1.HTTPProtocol) (status int, redirect []byte, _ error) {
-	transport := &http.Transport{
-		DialContext: dial, TLSClientConfig: insecureTLS(), DisableKeepAlives: true, DisableCompression: true,
-		Protocols: new(http.Protocols), MaxResponseHeaderBytes: 1 << 20,
-	}
-	defer transport.CloseIdleConnections()
-	wantsHTTP2 := protocol != nil && *protocol == v1.HTTPProtocolHTTP2
-	transport.Protocols.SetHTTP1(!wantsHTTP2)
-	transport.Protocols.SetHTTP2(true)
-	transport.Protocols.SetUnencryptedHTTP2(wantsHTTP2)
+	transport := &transport{http2: protocol != nil && *protocol == v1.HTTPProtocolHTTP2}
+	defer transport.close()
 	client := http.Client{Transport: transport, CheckRedirect: func(next *http.Request, via []*http.Request) error {
 		if next.URL.Hostname() != via[0].URL.Hostname() {
 			return http.ErrUseLastResponse

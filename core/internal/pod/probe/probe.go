@@ -24,6 +24,8 @@ type Prober struct {
 	Metrics *Metrics
 	// Level is the node's version of Kubernetes, such as 1.35, for user agents.
 	Level func() string
+	// Epoch is when the agent started. Network probes line up from it, and not by the clock, which all nodes share.
+	Epoch time.Time
 }
 
 // Target is a running container.
@@ -82,6 +84,9 @@ func (p Prober) Await(
 	target := Target{Pod: action.Pod, Container: action.Container, ID: action.Target}
 	about := events.Pod(action.Pod, action.Container.FieldPath())
 	tries, count := newSchedule(action.Verb, args, spec, time.Now()), thresholdCounter{spec: spec, was: args.Was}
+	if spec.Exec == nil {
+		tries.epoch = p.Epoch
+	}
 	for {
 		at, counts := tries.next(time.Now())
 		if !notify.Sleep(ctx, time.Until(at)) {

@@ -87,7 +87,7 @@ func (s *script) await(
 	t *testing.T, verb worker.Verb, was worker.ProbeResult, spec *v1.Probe, ip func() string,
 ) (worker.ProbeResult, error) {
 	c := &v1.Container{StartupProbe: spec, LivenessProbe: spec, ReadinessProbe: spec}
-	return Prober{s, s, NewMetrics(prometheus.NewRegistry()), level}.Await(t.Context(), worker.Action{
+	return Prober{s, s, NewMetrics(prometheus.NewRegistry()), level, time.Now()}.Await(t.Context(), worker.Action{
 		Key: worker.Key{Verb: verb}, Pod: &v1.Pod{}, Container: podspec.Container{Container: c},
 		Args: worker.ProbeArgs{Was: was, StartedAt: time.Now()},
 	}, Lookups{IP: ip}, func(string) {})

@@ -16,6 +16,9 @@ type schedule struct {
 	early  []time.Time
 	at     time.Time
 	period time.Duration
+	// epoch, unless it is zero, is the start of the grid for which the tries after the first wait. Probes then share
+	// the agent's wake-ups, which cost more than a try over the network does.
+	epoch time.Time
 }
 
 func newSchedule(verb worker.Verb, args worker.ProbeArgs, spec *v1.Probe, now time.Time) *schedule {
@@ -55,6 +58,14 @@ func newSchedule(verb worker.Verb, args worker.ProbeArgs, spec *v1.Probe, now ti
 	return s
 }
 
+// gridFor is at most a tenth of a period, and divides it.
+func gridFor(period time.Duration) time.Duration {
+	if period >= 10*time.Second {
+		return time.Second
+	}
+	return 100 * time.Millisecond
+}
+
 // next returns the time of the next try, and whether its failure counts.
 // Tries that a slow one has overrun are left out.
 func (s *schedule) next(now time.Time) (at time.Time, counts bool) {
@@ -62,10 +73,15 @@ func (s *schedule) next(now time.Time) (at time.Time, counts bool) {
 		at, s.early = s.early[0], s.early[1:]
 		return at, false
 	}
-	if at = s.at; at.Before(now) {
-		at = now
+	if s.at.Before(now) {
+		s.at = now.Add(s.period)
+		return now, true
 	}
-	s.at = at.Add(s.period)
+	at, s.at = s.at, s.at.Add(s.period)
+	grid := gridFor(s.period)
+	if past := s.at.Sub(s.epoch) % grid; past > 0 && !s.epoch.IsZero() {
+		s.at = s.at.Add(grid - past)
+	}
 	return at, true
 }
 
