@@ -21,7 +21,7 @@ func (m *Meter) ServeCadvisor(w http.ResponseWriter, r *http.Request) {
 		nodeErr := m.nodeSeries(ctx, p)
 		pods, err := m.Measure(ctx, m.Active(), Network|ContainerCgroups)
 		_, containerFS, _ := m.RuntimeFS(ctx)
-		for _, pod := range pods {
+		for _, pod := range newestOfEach(pods, func(pod *Pod) string { return podspec.FullName(pod.Pod) + pod.Cgroup }) {
 			m.podSeries(p, pod, containerFS)
 		}
 		p.failure("container_scrape_error", cmp.Or(nodeErr, err))

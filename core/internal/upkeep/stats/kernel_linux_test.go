@@ -3,7 +3,6 @@ package stats
 import (
 	"context"
 	"fmt"
-	"math"
 	"net/http"
 	"net/http/httptest"
 	"regexp"
@@ -11,45 +10,21 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
-	"github.com/opencontainers/cgroups"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	statsapi "k8s.io/kubelet/pkg/apis/stats/v1alpha1"
 )
 
-func TestBothCgroupVersionsReadAlike(t *testing.T) {
-	type entries = []cgroups.BlkioStatEntry
-	want := Usage{Memory: 100, WorkingSet: 70, RSS: 50, Cache: 45, PageFaults: 9}
-	want.Disks = map[string]DiskIO{"8:0": {Reads: 2, WriteBytes: 512}}
-	for version, memory := range map[string]cgroups.MemoryStats{
-		"v1": {Usage: cgroups.MemoryData{Usage: 100, Limit: math.MaxInt64 &^ 4095}, Stats: map[string]uint64{
-			"inactive_file": 1, "rss": 1, "pgfault": 1,
-			"total_inactive_file": 30, "total_rss": 50, "total_cache": 45, "total_pgfault": 9,
-		}},
-		"v2": {Usage: cgroups.MemoryData{Usage: 100, Limit: math.MaxUint64}, Stats: map[string]uint64{
-			"inactive_file": 30, "anon": 50, "file": 45, "pgfault": 9,
-		}},
-	} {
-		got := fromCgroup(&cgroups.Stats{MemoryStats: memory, BlkioStats: cgroups.BlkioStats{
-			IoServicedRecursive:     entries{{Major: 8, Op: "Read", Value: 2}, {Major: 8, Op: "Total", Value: 3}},
-			IoServiceBytesRecursive: entries{{Major: 8, Op: "Write", Value: 512}, {Major: 7, Op: "Write"}},
-		}}, time.Time{})
-		if diff := cmp.Diff(want, got); diff != "" {
-			t.Errorf("%s: %s", version, diff)
-		}
-	}
-}
-
 func TestPressureReachesTheSummaryAndTheSeries(t *testing.T) {
-	stalls := func(seconds uint64) *cgroups.PSIStats {
-		return &cgroups.PSIStats{
-			Some: cgroups.PSIData{Total: seconds * 1e6, Avg10: 1, Avg60: 2, Avg300: 3}, Full: cgroups.PSIData{Total: 5e5},
-		}
+	stalls := func(seconds int) string {
+		return fmt.Sprintf("some avg10=1.00 avg60=2.00 avg300=3.00 total=%d000000\n", seconds) +
+			"full avg10=0.00 avg60=0.00 avg300=0.00 total=500000\n"
 	}
-	var read cgroups.Stats
+	files := map[string]string{"memory.stat": "", "memory.current": "1", "memory.max": "max"}
 	report := func() (statsapi.PodStats, string) {
-		usage, page := fromCgroup(&read, time.Unix(1, 0)), httptest.NewRecorder()
+		usage, _ := filesOf(files).usageV2(true)
+		usage.Time = time.Unix(1, 0)
+		page := httptest.NewRecorder()
 		serve(page, httptest.NewRequest(http.MethodGet, "/", nil), seriesOf(usage))
 		s := &summarizer{after: map[string]rate{}}
 		return s.pod(&Pod{Pod: &v1.Pod{}, Usage: usage, Containers: []Container{{Usage: usage}}}), page.Body.String()
@@ -57,7 +32,7 @@ func TestPressureReachesTheSummaryAndTheSeries(t *testing.T) {
 	if pod, text := report(); pod.CPU.PSI != nil || pod.IO != nil || strings.Contains(text, "pressure") {
 		t.Errorf("without the kernel's figures: %+v\n%s", pod, text)
 	}
-	read.CpuStats.PSI, read.MemoryStats.PSI, read.BlkioStats.PSI = stalls(1), stalls(2), stalls(3)
+	files["cpu.pressure"], files["memory.pressure"], files["io.pressure"] = stalls(1), stalls(2), stalls(3)
 	pod, text := report()
 	got := fmt.Sprint(*pod.CPU.PSI, pod.Memory.PSI.Some.Total, pod.IO.PSI.Some.Total, pod.Containers[0].IO.PSI.Some.Total)
 	if want := "{{500000 0 0 0} {1000000 1 2 3}} 2000000 3000000 3000000"; got != want {
