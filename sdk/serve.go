@@ -46,6 +46,7 @@ func Serve(p Plugin) {
 		},
 	}
 	if debugSocket == "" {
+		config.TLSProvider = mutualTLS
 		plugin.Serve(config)
 	} else if err := serveAttachable(config, debugSocket); err != nil {
 		log.Error(debugVariable+" cannot be used", "error", err)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
+	"crypto/tls"
 	"encoding/hex"
 	"fmt"
 	"io"
@@ -128,6 +129,14 @@ func (l *launcher) launch(ctx context.Context, spec Spec) (*process, error) {
 	if err != nil {
 		return nil, err
 	}
+	var ownTLS *tls.Config
+	if spec.Path == "" {
+		var variable string
+		if ownTLS, variable, err = quickTLS(); err != nil {
+			return nil, err
+		}
+		cmd.Env = append(cmd.Env, variable)
+	}
 	log := l.log.Named(spec.Kind + "/" + spec.Name)
 	p := &process{child: newChild(cmd, log)}
 	var socketDir string
@@ -139,7 +148,8 @@ func (l *launcher) launch(ctx context.Context, spec Spec) (*process, error) {
 		},
 		Plugins:          plugin.PluginSet{}, // the host uses the connection itself
 		AllowedProtocols: []plugin.Protocol{plugin.ProtocolGRPC},
-		AutoMTLS:         true,
+		AutoMTLS:         ownTLS == nil,
+		TLSConfig:        ownTLS,
 		SkipHostEnv:      true,
 		StartTimeout:     launchTimeout,
 		UnixSocketConfig: &plugin.UnixSocketConfig{TempDir: l.socketDir},
