@@ -82,7 +82,7 @@ func fill(b *testing.B, pods int) fullNode {
 // BenchmarkEvent takes one pod's container from an image edit, through its stop and start, to the write of its new
 // status.
 func BenchmarkEvent(b *testing.B) {
-	for _, pods := range []int{100, 1000} {
+	for _, pods := range []int{100, 1000, 5000} {
 		b.Run(fmt.Sprint("pods=", pods), func(b *testing.B) {
 			n := fill(b, pods)
 			b.ReportAllocs()

@@ -2,6 +2,8 @@ package worker
 
 import (
 	"cmp"
+	"hash/crc32"
+	"slices"
 	"strings"
 	"time"
 
@@ -71,6 +73,28 @@ func (r *Run) adoptProgress(ctr Container) {
 	if marks.Ready {
 		n.probes[ProbeReadiness] = probed{result: ProbeSuccess}
 	}
+}
+
+// adoptionSpread is the time over which a new agent takes up its running pods' ordinary volumes again.
+const adoptionSpread = time.Second
+
+// putsOff spares the API server a token request from every pod at once, which a new pod would have to wait behind.
+// The volumes stay mounted meanwhile, and a pod that has a container to start does not wait.
+func (p *planner) putsOff(hook Hook) bool {
+	if !p.adopted || hook.BeforeSandbox || p.tasks[Key{Verb: hook.Verb}] != nil {
+		return false
+	}
+	const steps = 1000
+	due := p.history.arrived.Add(adoptionSpread / steps * time.Duration(crc32.ChecksumIEEE([]byte(p.pod.UID))%steps))
+	mayStart := func(c podspec.Container) bool {
+		ctr, _ := p.observed.newest(c.Name)
+		return c.Role != podspec.Init && (ctr.ID == "" || ctr.State != Running || p.needsPostStart(ctr))
+	}
+	if !p.now.Before(due) || slices.ContainsFunc(p.containers, mayStart) {
+		return false
+	}
+	p.wakeAt(due)
+	return true
 }
 
 // reportedContainers rebuilds the containers that a pod's status tells of, so that a container

@@ -36,6 +36,32 @@ func TestAdoptionBelievesMarksOrStatus(t *testing.T) {
 	}
 }
 
+func TestAnAdoptedPodsVolumesWaitTheirTurnUnlessAContainerIsToStart(t *testing.T) {
+	adopted := func(volume string) *harness {
+		s := running(`{initContainers: [{name: i}], containers: [{name: a}], volumes: [` + volume + `]}`)
+		s.exit("i0", 0)
+		s.settle()
+		s.run.desired.UID = "late"
+		s.restartAgent()
+		return s
+	}
+	const setUp = "[" + string(SetUpVolumes) + "]"
+	s := adopted(`{name: v}`)
+	expect(t, s.settle(SetUpVolumes), "[]")
+	expect(t, s.status(), "Running, i/0 exit 0, a/0 ready")
+	due := s.run.Plan(s.now).Wake
+	expect(t, due.After(s.now) && due.Sub(s.now) < adoptionSpread, true)
+	s.now = due
+	expect(t, s.settle(SetUpVolumes), setUp)
+
+	s = adopted(`{name: v}`)
+	s.settle(SetUpVolumes)
+	s.exit("a0", 1)
+	expect(t, s.settle(SetUpVolumes), setUp)
+
+	expect(t, adopted(`{name: v, persistentVolumeClaim: {}}`).settle(SetUpVolumes), setUp)
+}
+
 func TestAnOwedHookRunsOnceAndHoldsUpNoDeletion(t *testing.T) {
 	owing := func() *harness {
 		s := running(`{containers: [{name: a, lifecycle: {postStart: {}}}, {name: b}]}`)

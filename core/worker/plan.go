@@ -90,7 +90,7 @@ func (p *planner) sync() {
 		if hook.Repeat {
 			action.Revision = strconv.Itoa(p.hookEdits)
 		}
-		held := p.ensure(action)
+		held := !p.putsOff(hook) && p.ensure(action)
 		allHeld, sandboxMayRun = allHeld && held, sandboxMayRun && (held || !hook.BeforeSandbox)
 	}
 	sandbox, hasSandbox := p.observed.sandbox()

@@ -103,11 +103,12 @@ func (w *Watcher) followStream(ctx context.Context) time.Duration {
 func (w *Watcher) hint(event *runtimeapi.ContainerEventResponse) {
 	kind, sandbox := event.GetContainerEventType(), event.GetPodSandboxStatus()
 	started := kind == runtimeapi.ContainerEventType_CONTAINER_STARTED_EVENT
+	ofSandbox := event.GetContainerId() == sandbox.GetId()
 	switch uid := types.UID(sandbox.GetLabels()[LabelPodUID]); {
-	case uid != "" && started && event.GetContainerId() == sandbox.GetId():
+	case uid != "" && started && ofSandbox:
 		// An agent that was killed may have asked for a sandbox whose pod is gone by now.
 		w.pods.Found(foundPod(sandbox.GetLabels(), sandbox.GetAnnotations()))
-	case uid != "" && (kind == runtimeapi.ContainerEventType_CONTAINER_CREATED_EVENT || started):
+	case uid != "" && !ofSandbox && (kind == runtimeapi.ContainerEventType_CONTAINER_CREATED_EVENT || started):
 		w.pods.Progressed(uid)
 	case uid != "":
 		w.pods.Wake(uid)

@@ -81,6 +81,8 @@ func TestEventsBecomeHints(t *testing.T) {
 		relists int
 	}{
 		{"box", started, own, "found a", 0},
+		// The worker's own call, which is still under way, brings a reading when it returns.
+		{"box", runtimeapi.ContainerEventType_CONTAINER_CREATED_EVENT, own, "wake a", 0},
 		{"c", started, own, "progressed a", 0},
 		{"c", stopped, own, "wake a", 0},
 		{"c", stopped, &runtimeapi.PodSandboxStatus{Id: "someone else's"}, "", 0},
