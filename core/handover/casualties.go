@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kernlet/kernlet/core/internal/runtime/cri"
 	"github.com/kernlet/kernlet/core/internal/source"
 	"github.com/kernlet/kernlet/core/podspec"
 )
@@ -18,8 +19,14 @@ type Casualty struct {
 
 // Casualties changes nothing, and the agent may be running.
 func (n Node) Casualties(ctx context.Context, runtimeEndpoint string) ([]Casualty, error) {
-	live, err := n.survey(ctx, runtimeEndpoint)
+	runtime, err := cri.Dial(runtimeEndpoint, runtimeEndpoint, runtimeTimeout, n.Log)
+	if err != nil {
+		return nil, err
+	}
+	defer runtime.Close()
+	live, err := runtime.Survey(ctx)
 	devices, devicesErr := n.devices().Native()
+	holders, _ := n.devices().Holders() // it fails as Native does
 	claims, claimsErr := n.claims().Native()
 	inheritance, _ := source.LoadInheritance(n.inheritance(), nil) // without it, more pods are named
 	var all []Casualty
@@ -45,6 +52,8 @@ func (n Node) Casualties(ctx context.Context, runtimeEndpoint string) ([]Casualt
 		}
 		if plugin, has := devices[pod.UID]; has {
 			harm("its devices come from the kernlet plugin %s, which the kubelet cannot use", plugin)
+		} else if idle := idleHolders(pod, holders); len(idle) > 0 {
+			harm("it may be rejected, since container %s has devices and is not running", strings.Join(idle, ", "))
 		}
 		if plugin, has := claims[pod.UID]; has {
 			harm("its claim comes from the kernlet plugin %s, so the kubelet cannot finish deleting it", plugin)

@@ -17,15 +17,6 @@ import (
 
 const runtimeTimeout = time.Minute
 
-func (n Node) survey(ctx context.Context, address string) ([]cri.LivePod, error) {
-	runtime, err := cri.Dial(address, address, runtimeTimeout, n.Log)
-	if err != nil {
-		return nil, err
-	}
-	defer runtime.Close()
-	return runtime.Survey(ctx)
-}
-
 // HandBack makes the kubelet's records true of all pods, and removes what would get in its way. No agent may be
 // running.
 func (n Node) HandBack(ctx context.Context, runtimeEndpoint string) error {
@@ -36,11 +27,22 @@ func (n Node) HandBack(ctx context.Context, runtimeEndpoint string) error {
 	if err != nil {
 		return err
 	}
-	var live []cri.LivePod
-	if own.Len() > 0 {
-		if live, err = n.survey(ctx, runtimeEndpoint); err != nil {
-			return err
-		}
+	if own.Len() == 0 {
+		return n.handBack(own, kubelets, nil)
+	}
+	runtime, err := cri.Dial(runtimeEndpoint, runtimeEndpoint, runtimeTimeout, n.Log)
+	if err != nil {
+		return err
+	}
+	defer runtime.Close()
+	live, err := runtime.Survey(ctx)
+	holders, holdersErr := n.devices().Holders()
+	if err := errors.Join(err, holdersErr); err != nil {
+		return err
+	}
+	if err := removeEarlierRuns(ctx, runtime.Runtime, live, holders); err != nil {
+		// The node must not be left without an agent for that.
+		n.Log.Warn("the kubelet may reject a pod that has devices", "cause", err)
 	}
 	return n.handBack(own, kubelets, live)
 }

@@ -165,5 +165,18 @@ func (r Records) Native() (map[types.UID]string, error) {
 	return plugins, err
 }
 
+// Holders returns the names of each pod's containers that have devices.
+func (r Records) Holders() (map[types.UID]sets.Set[string], error) {
+	grants, _, err := store{r.Dir}.loadGrants()
+	holders := map[types.UID]sets.Set[string]{}
+	for uid, held := range grants {
+		holders[uid] = sets.New[string]()
+		for _, g := range held {
+			holders[uid].Insert(g.Container)
+		}
+	}
+	return holders, err
+}
+
 // Forget removes the records, which the kubelet is about to outdate.
 func (r Records) Forget() error { return os.RemoveAll(r.Dir) }

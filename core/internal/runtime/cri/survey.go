@@ -24,6 +24,13 @@ type LivePod struct {
 	FixedUID bool
 	// Running has each running container's ID, name and hash and, unless it is FromKubelet, its resources.
 	Running []worker.Container
+	// Stopped has the ID and name of each of its other containers, in any of its sandboxes.
+	Stopped []worker.Container
+}
+
+// IsRunning says whether the pod's container of that name runs.
+func (p LivePod) IsRunning(name string) bool {
+	return slices.ContainsFunc(p.Running, func(c worker.Container) bool { return c.Name == name })
 }
 
 // Survey lists the live pods, the newest first, for an agent that takes them over or hands them back.
@@ -36,9 +43,11 @@ func (c *Client) Survey(ctx context.Context) ([]LivePod, error) {
 	if err != nil {
 		return nil, fmt.Errorf("listing containers: %s", Message(err))
 	}
-	running := map[string][]worker.Container{}
+	running, stopped := map[string][]worker.Container{}, map[types.UID][]worker.Container{}
 	for _, listed := range containers.GetContainers() {
 		if listed.GetState() != runtimeapi.ContainerState_CONTAINER_RUNNING {
+			uid := types.UID(listed.GetLabels()[LabelPodUID])
+			stopped[uid] = append(stopped[uid], worker.Container{ID: listed.GetId(), Name: listed.GetMetadata().GetName()})
 			continue
 		}
 		recorded := listed.GetAnnotations()
@@ -59,7 +68,7 @@ func (c *Client) Survey(ctx context.Context) ([]LivePod, error) {
 		counts := listed.GetState() == runtimeapi.PodSandboxState_SANDBOX_READY || pod.Source != podspec.API && !named[name]
 		if named[name] = true; counts && podspec.IsSafeUID(pod.UID) {
 			pods = append(pods, LivePod{
-				FoundPod: pod, Running: running[listed.GetId()],
+				FoundPod: pod, Running: running[listed.GetId()], Stopped: stopped[pod.UID],
 				FromKubelet: recorded[AnnotationFormat] == "", FixedUID: recorded[podspec.DigestAnnotation] != "",
 			})
 		}

@@ -178,6 +178,9 @@ take_over() {
   show_no_flap
 }
 
+# With one of these, a 1.34 kubelet that starts rejects a pod with devices every other time.
+earlier_runs() { crictl ps --all --quiet --state exited --label "io.kubernetes.pod.name=$1"; }
+
 roll_back() {
   static_pod static-late && ready static-late-node1
   kubectl label node node1 tier=old >/dev/null
@@ -189,6 +192,7 @@ roll_back() {
   begin_watching
   says rollback --yes | grep -o 'The kubelet runs this node' || { cat commands.log >&2; false; }
   says rollback | grep -o 'The kubelet already runs this node'
+  [[ -z $(earlier_runs devices-a) ]]
   show_undisturbed
   rm "$MANIFESTS/static-late.yaml"
   eventually eval '! k get pod static-late-node1'
@@ -209,6 +213,7 @@ roll_back_unasked() {
 
 # A kubelet checks its records against each other only when it starts.
 restart_kubelet() {
+  earlier_runs devices-b | xargs --no-run-if-empty crictl rm >/dev/null # no rollback comes between these two kubelets
   begin_watching
   kill "$(pgrep -ox kubelet)"
   eventually eval '! pgrep -x kubelet'
