@@ -108,6 +108,10 @@ func Own(t *testing.T, suffix, kind string, env ...string) *Shell {
 	t.Cleanup(func() {
 		if t.Failed() {
 			t.Log(logSince(name, 0))
+			// A kernel panic shows only here.
+			if console, err := os.ReadFile(LogFile(name, "guest")); err == nil {
+				t.Logf("the guest's console:\n%q", lastLines(string(console), 60))
+			}
 		}
 		if os.Getenv("KEEP") == "" {
 			outside.Sh(Script("lab") + " down")

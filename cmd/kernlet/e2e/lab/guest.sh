@@ -73,8 +73,9 @@ start_guest() {
   [[ ! ${KVM:-} ]] || machine=(-accel kvm -cpu host)
   # With fixed addresses (norandmaps), qemu translates each program once, and not at each start.
   # Clearing a transparent huge page, and the string instructions behind rep_good, are slow to emulate.
+  # Without high-resolution timers, each Go program wakes at most once a tick, and not every 20 microseconds.
   local kernel=(root=/dev/vda rw console=ttyS0 quiet net.ifnames=0 mitigations=off norandmaps nokaslr audit=0 tsc=reliable
-    init_on_alloc=0 cryptomgr.notests transparent_hugepage=madvise clearcpuid=rep_good
+    init_on_alloc=0 cryptomgr.notests transparent_hugepage=madvise clearcpuid=rep_good highres=off
     hugepages=32 "systemd.setenv=LAB=$LAB" "systemd.default_timeout_start_sec=$((90 * SLOWDOWN))")
   share() {
     machine+=(-virtfs "local,path=$1,mount_tag=share$((++count)),security_model=passthrough,multidevs=remap")
@@ -83,8 +84,12 @@ start_guest() {
   share "${dir%/*}" cache=mmap
   share "$tools" cache=loose,ro
   while read -r folder; do share "$folder" cache=mmap; done <"$dir/shares"
+  local usr=$tools/qemu/usr libraries
+  libraries=$usr/lib/$(uname -m)-linux-gnu
+  local qemu=("$libraries"/ld-linux-*.so.? --library-path "$libraries" "$usr/bin/qemu-system-x86_64"
+    -L "$usr/share/qemu" -L "$usr/share/seabios")
   # shellcheck disable=SC2016
-  daemon guest sh -c 'echo $$ >/run/qemu.pid; exec "$@"' sh qemu-system-x86_64 -machine q35 -nodefaults -display none -no-reboot \
+  daemon guest sh -c 'echo $$ >/run/qemu.pid; exec "$@"' sh "${qemu[@]}" -machine q35 -nodefaults -display none -no-reboot \
     "${machine[@]}" -smp "$cpus,sockets=2" -m $((2 * half)) \
     -object memory-backend-ram,id=ram0,size=${half}M -numa node,memdev=ram0,cpus=0-$((cpus / 2 - 1)) \
     -object memory-backend-ram,id=ram1,size=${half}M -numa node,memdev=ram1,cpus=$((cpus / 2))-$((cpus - 1)) \
