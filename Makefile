@@ -23,6 +23,7 @@ unit:
 race:
 	@command -v gcc >/dev/null || $(E2E)/lab/install compiler
 	CGO_ENABLED=1 go test -race -tags examples ./...
+	go -C $(E2E) test ./bench
 
 simulate:
 	go test -count 1 -tags planted ./core/simulation -schedules 2000
