@@ -9,9 +9,9 @@ import (
 	"github.com/kernlet/kernlet/core/internal/sys/cgroup"
 )
 
-func (a *agent) buildCgroups(ctx context.Context) (err error) {
-	options := cgroupOptions(a.config, a.node.Node().Status.Capacity)
-	options.Exclusive, options.Metrics = a.placement.AnyExclusive, a.metrics
+func (a *agent) newCgroups(ctx context.Context, cluster clusterParts, clients pluginClients) (*cgroup.Tree, error) {
+	options := cgroupOptions(a.config, cluster.node.Node().Status.Capacity)
+	options.Exclusive, options.Metrics = clients.placement.AnyExclusive, a.metrics
 	if a.config.Pods.Swap == "limited" && !options.Kernel.LimitsSwap {
 		a.log.Warn("pods.swap is not in force: it needs cgroup v2 with swap accounting")
 	}
@@ -21,13 +21,13 @@ func (a *agent) buildCgroups(ctx context.Context) (err error) {
 	if options.Enabled || len(options.Reservations) > 0 {
 		driver, err := a.runtime.CgroupDriver(ctx, a.config.Node.CgroupDriver, a.log)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		options.Systemd = driver == "systemd"
 	}
-	a.cgroups, err = cgroup.NewTree(options)
-	a.loop(func(ctx context.Context) { a.cgroups.Run(ctx, a.log) })
-	return err
+	tree, err := cgroup.NewTree(options)
+	a.loop(func(ctx context.Context) { tree.Run(ctx, a.log) })
+	return tree, err
 }
 
 func cgroupOptions(c *config.Config, capacity v1.ResourceList) cgroup.Options {

@@ -1,14 +1,11 @@
 package agent
 
 import (
-	"cmp"
 	"context"
-	"time"
 
 	"github.com/kernlet/kernlet/core/handover"
 	"github.com/kernlet/kernlet/core/internal/cluster/status"
 	"github.com/kernlet/kernlet/core/internal/plugin/pluginhost"
-	"github.com/kernlet/kernlet/core/internal/sys/notify"
 )
 
 func (a *agent) handover() handover.Node {
@@ -25,20 +22,17 @@ func (a *agent) takeRecords() error {
 	return a.handover().TakeRecords(volumePlugins)
 }
 
-func (a *agent) takePods(ctx context.Context) error {
-	live, err := a.runtime.Survey(ctx)
-	for ; err != nil; live, err = a.runtime.Survey(ctx) {
-		notify.Sleep(ctx, time.Second)
-		if err := cmp.Or(ctx.Err(), a.awaitRuntime(ctx)); err != nil {
-			return err
-		}
+func (a *agent) takePods(ctx context.Context, cluster clusterParts, pods podParts, awaitRuntime service) error {
+	live, err := a.runtime.FirstSurvey(ctx, awaitRuntime)
+	if err != nil {
+		return err
 	}
 	var mirrors handover.MirrorReader
-	if a.client != nil {
-		mirrors = status.Cluster{Client: a.client}.Get
+	if cluster.client != nil {
+		mirrors = status.Cluster{Client: cluster.client}.Get
 	}
-	if inheritance := a.handover().TakePods(ctx, live, mirrors); a.manifests != nil {
-		a.manifests.Inheritance = inheritance
+	if inheritance := a.handover().TakePods(ctx, live, mirrors); pods.manifests != nil {
+		pods.manifests.Inheritance = inheritance
 	}
 	return nil
 }

@@ -6,8 +6,6 @@ import (
 	"context"
 	"errors"
 	"io/fs"
-	"os"
-	"path/filepath"
 	"runtime"
 	"time"
 
@@ -62,7 +60,7 @@ func InspectHost(c *config.Config) map[string]error {
 
 // InspectPlugins launches each plugin only to check its settings. It returns the volume types of those that answered.
 func InspectPlugins(ctx context.Context, c *config.Config, pluginDir string) (volumeTypes []string, _ error) {
-	specs, folderErr := pluginFolder(pluginDir).Read()
+	specs, folderErr := pluginFolder(pluginDir, &config.PluginSecrets{}).Read()
 	options := pluginOptions(c, hclog.NewNullLogger(), prometheus.NewRegistry())
 	provided, err := pluginhost.Validate(ctx, options, append(pluginSpecs(c.Plugins), specs...))
 	return provided[pluginhost.Volume], errors.Join(folderErr, err)
@@ -129,15 +127,7 @@ func HostObjection(c *config.Config) func(*v1.Pod) string {
 }
 
 // AnyHostObjection is HostObjection without what depends on a machine's kernel and settings.
-func AnyHostObjection(pod *v1.Pod) string {
-	rules := admit.Rules{OS: string(v1.Linux), UnsafeSysctls: []string{"*"}, AppArmor: true}
-	if pod.Spec.OS != nil {
-		rules.OS = string(pod.Spec.OS.Name)
-	} else if pod.Spec.NodeSelector[v1.LabelOSStable] == string(v1.Windows) {
-		rules.OS = string(v1.Windows)
-	}
-	return rules.Objection(pod)
-}
+func AnyHostObjection(pod *v1.Pod) string { return admit.AnyHostRules(pod).Objection(pod) }
 
 // VolumeTypes returns those that a volume needs a plugin for. A claim needs that of its PersistentVolume instead.
 func VolumeTypes(volume v1.Volume) (needed []string) {
@@ -148,16 +138,11 @@ func VolumeTypes(volume v1.Volume) (needed []string) {
 	return needed
 }
 
-// OpenAPI connects with a kubeconfig as it is, and neither bootstraps nor rotates. If certDir holds a rotated
-// certificate, that replaces the kubeconfig's own, as it does for an agent.
+// OpenAPI connects with the credentials that an agent would start with, and neither bootstraps nor rotates.
 func OpenAPI(kubeconfig, certDir string) (*kube.Client, error) {
-	identity, err := certs.NewClient(certs.ClientOptions{Kubeconfig: kubeconfig})
+	settings, err := certs.Current(kubeconfig, certDir)
 	if err != nil {
 		return nil, err
-	}
-	settings, rotated := identity.Config(), filepath.Join(certDir, "kubelet-client-current.pem")
-	if _, err := os.Stat(rotated); certDir != "" && err == nil && len(settings.CertData)+len(settings.CertFile) > 0 {
-		settings.CertFile, settings.KeyFile, settings.CertData, settings.KeyData = rotated, rotated, nil, nil
 	}
 	settings.QPS, settings.Burst, settings.UserAgent = 20, 40, "kernlet-preflight ("+runtime.GOOS+")"
 	return kube.New(settings)

@@ -33,27 +33,33 @@ func pluginSpecs(blocks []config.Plugin) []pluginhost.Spec {
 	return specs
 }
 
-func pluginFolder(dir string) pluginhost.Folder {
+func pluginFolder(dir string, secrets *config.PluginSecrets) pluginhost.Folder {
 	return pluginhost.Folder{Dir: dir, Parse: func(path string, text []byte) ([]pluginhost.Spec, error) {
 		blocks, err := config.ParsePlugins(path, text)
+		secrets.Remember(blocks)
 		return pluginSpecs(blocks), err
 	}}
 }
 
-func (a *agent) startPlugins(ctx context.Context) error {
+func (a *agent) startPlugins(
+	ctx context.Context, cluster clusterParts, pods podParts, clients pluginClients,
+) (*config.PluginSecrets, error) {
+	secrets := &config.PluginSecrets{}
+	secrets.Remember(a.config.Plugins)
 	specs := func(c *config.Config) []pluginhost.Spec { return pluginSpecs(c.Plugins) }
 	if runtime.GOOS == "linux" && a.config.Node.RootDir != config.DefaultRootDir {
 		withSocketDir := devices.ServeIn(devices.SocketDir, a.log.Named("devices"))
 		specs = func(c *config.Config) []pluginhost.Spec { return withSocketDir(pluginSpecs(c.Plugins)) }
 	}
 	dir := cmp.Or(a.options.PluginDir, filepath.Join(a.config.Node.RootDir, "plugins.d"))
-	folder := a.plugins.Watch(a.pluginConfigs.watching(pluginFolder(dir)))
+	folder := a.plugins.Watch(pluginFolder(dir, secrets))
 	a.loop(func(ctx context.Context) {
 		for {
 			select {
 			case <-ctx.Done():
 				return
 			case c := <-a.options.Reloads:
+				secrets.Remember(c.Plugins)
 				a.reload(ctx, c, specs(c))
 				folder.Reload()
 			}
@@ -63,16 +69,17 @@ func (a *agent) startPlugins(ctx context.Context) error {
 	if err := oom.SetOwnScore(a.config.Node.OOMScoreAdj); err != nil {
 		a.log.Info("node.oom_score_adj is not in force", "cause", err)
 	}
-	a.plugins.RecordEvents(pluginhost.EventSink{Recorder: a.events, Pods: a.statuses.List, Holders: a.claims.Holders})
+	a.plugins.RecordEvents(pluginhost.EventSink{
+		Recorder: cluster.events, Pods: pods.statuses.List, Holders: clients.claims.Holders,
+	})
 	if err := a.plugins.Start(ctx, specs(a.config)); err != nil {
-		return err
+		return nil, err
 	}
 	a.start(endless(folder.Run))
-	return folder.Await(ctx)
+	return secrets, folder.Await(ctx)
 }
 
 func (a *agent) reload(ctx context.Context, c *config.Config, specs []pluginhost.Spec) {
-	a.pluginConfigs.remember(specs)
 	if err := a.plugins.Reload(ctx, specs); err != nil {
 		a.log.Error("the new config is refused, and nothing has changed", "error", err)
 		return

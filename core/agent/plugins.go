@@ -19,61 +19,67 @@ import (
 	"github.com/kernlet/kernlet/core/worker"
 )
 
-// buildPluginClients comes before the plugins start, so that each client hears of its own.
-func (a *agent) buildPluginClients(ctx context.Context) (err error) {
-	if err := a.takeRecords(); err != nil {
-		return err
-	}
-	c, dir := a.config, filepath.Join(a.config.Node.RootDir, "kernlet")
-	a.dns = dns.New(dns.Options{
-		Plugins: a.plugins, ClusterDNS: c.Cluster.DNS, ClusterDomain: c.Cluster.Domain,
-		Node: events.Node(c.Node.Name), NodeIPs: a.node.HostIPs, Events: a.events,
-	})
-	a.volumes = volumes.New(a.plugins, volumes.Options{
-		RootDir: c.Node.RootDir, Client: a.client, Objects: a.objects, Node: a.node.Node, WatchNode: a.node.Watch,
-		Events: a.events, Log: a.log.Named("volumes"), Metrics: a.metrics,
-		Reject: func(uid types.UID, reason, message string) {
-			a.pool.Terminate(uid, worker.Termination{Reason: reason, Message: message})
-		},
-	})
-	if a.claims, err = claims.New(claims.Options{
-		Dir: filepath.Join(dir, "claims"), Plugins: a.plugins, Client: a.client, Node: a.node.Node,
-		Changed: a.pool.Retry, Log: a.log.Named("claims"),
-	}); err != nil {
-		return err
-	}
-	if a.devices, err = devices.New(devices.Options{
-		Dir: filepath.Join(dir, "devices"), Plugins: a.plugins, Publish: a.node.SetDevices,
-		Changed: a.pool.Retry, Log: a.log.Named("devices"),
-	}); err != nil {
-		return err
-	}
-	if err := a.buildPlacement(filepath.Join(dir, "placement")); err != nil {
-		return err
-	}
-	server, err := podresources.Listen(ctx, podresources.Options{
-		Endpoint: c.PodResources.Endpoint, QPS: c.PodResources.QPS, Burst: c.PodResources.Burst,
-		Pods: a.statuses.Active, Devices: a.devices, Claims: a.claims, Placement: a.placement, Metrics: a.metrics,
-	})
-	if err != nil {
-		return err
-	}
-	a.loop(a.dns.CheckHost, a.volumes.Run, a.claims.Run, a.devices.Run)
-	a.services = append(a.services, server.Serve)
-	return nil
+type pluginClients struct {
+	dns       *dns.Resolver
+	volumes   *volumes.Manager
+	claims    *claims.Manager
+	devices   *devices.Manager
+	placement *placement.Manager
+	cpusets   *cpusets.Keeper
 }
 
-func (a *agent) buildPlacement(dir string) (err error) {
-	node, log, changed := a.config.Node, a.log.Named("placement"), &notify.Signal{}
-	if a.placement, err = placement.New(placement.Options{
-		Dir: dir, Plugins: a.plugins, Devices: a.devices, System: os.DirFS("/sys/devices/system"),
-		ReservedMilliCPU: node.SystemReserved.Cpu().MilliValue() + node.KubeReserved.Cpu().MilliValue(),
-		Changed:          changed.Notify, Retry: a.pool.Retry, Events: a.events, Log: log,
-	}); err != nil {
-		return err
+// newPluginClients comes before the plugins start, so that each client hears of its own.
+func (a *agent) newPluginClients(
+	ctx context.Context, cluster clusterParts, pods podParts,
+) (clients pluginClients, err error) {
+	if err := a.takeRecords(); err != nil {
+		return clients, err
 	}
-	a.placement.RegisterMetrics(a.metrics)
-	a.cpusets = &cpusets.Keeper{Runtime: a.runtime.Runtime, Source: a.placement, Changed: changed, Log: log}
-	a.loop(a.cpusets.Run)
-	return nil
+	c, dir := a.config, filepath.Join(a.config.Node.RootDir, "kernlet")
+	clients.dns = dns.New(dns.Options{
+		Plugins: a.plugins, ClusterDNS: c.Cluster.DNS, ClusterDomain: c.Cluster.Domain,
+		Node: events.Node(c.Node.Name), NodeIPs: cluster.node.HostIPs, Events: cluster.events,
+	})
+	clients.volumes = volumes.New(a.plugins, volumes.Options{
+		RootDir: c.Node.RootDir, Client: cluster.client, Objects: cluster.objects,
+		Node: cluster.node.Node, WatchNode: cluster.node.Watch,
+		Events: cluster.events, Log: a.log.Named("volumes"), Metrics: a.metrics,
+		Reject: func(uid types.UID, reason, message string) {
+			pods.pool.Terminate(uid, worker.Termination{Reason: reason, Message: message})
+		},
+	})
+	if clients.claims, err = claims.New(claims.Options{
+		Dir: filepath.Join(dir, "claims"), Plugins: a.plugins, Client: cluster.client, Node: cluster.node.Node,
+		Changed: pods.pool.Retry, Log: a.log.Named("claims"),
+	}); err != nil {
+		return clients, err
+	}
+	if clients.devices, err = devices.New(devices.Options{
+		Dir: filepath.Join(dir, "devices"), Plugins: a.plugins, Publish: cluster.node.SetDevices,
+		Changed: pods.pool.Retry, Log: a.log.Named("devices"),
+	}); err != nil {
+		return clients, err
+	}
+	log, changed := a.log.Named("placement"), &notify.Signal{}
+	if clients.placement, err = placement.New(placement.Options{
+		Dir: filepath.Join(dir, "placement"), Plugins: a.plugins, Devices: clients.devices,
+		System:           os.DirFS("/sys/devices/system"),
+		ReservedMilliCPU: c.Node.SystemReserved.Cpu().MilliValue() + c.Node.KubeReserved.Cpu().MilliValue(),
+		Changed:          changed.Notify, Retry: pods.pool.Retry, Events: cluster.events, Log: log,
+	}); err != nil {
+		return clients, err
+	}
+	clients.placement.RegisterMetrics(a.metrics)
+	clients.cpusets = &cpusets.Keeper{Runtime: a.runtime.Runtime, Source: clients.placement, Changed: changed, Log: log}
+	server, err := podresources.Listen(ctx, podresources.Options{
+		Endpoint: c.PodResources.Endpoint, QPS: c.PodResources.QPS, Burst: c.PodResources.Burst,
+		Pods: pods.statuses.Active, Devices: clients.devices, Claims: clients.claims,
+		Placement: clients.placement, Metrics: a.metrics,
+	})
+	if err != nil {
+		return clients, err
+	}
+	a.loop(clients.dns.CheckHost, clients.volumes.Run, clients.claims.Run, clients.devices.Run, clients.cpusets.Run)
+	a.services = append(a.services, server.Serve)
+	return clients, nil
 }

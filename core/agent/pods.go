@@ -13,6 +13,7 @@ import (
 
 	"github.com/kernlet/kernlet/core/config"
 	"github.com/kernlet/kernlet/core/internal/cluster/status"
+	"github.com/kernlet/kernlet/core/internal/pod/runner"
 	"github.com/kernlet/kernlet/core/internal/runtime/cri"
 	"github.com/kernlet/kernlet/core/internal/source"
 	"github.com/kernlet/kernlet/core/internal/source/mirror"
@@ -23,68 +24,76 @@ import (
 // drainTimeout is how long runtime calls that start containers may take to finish when the agent ends.
 const drainTimeout = 20 * time.Second
 
-// buildPool connects the sources to the workers, and the workers to the API server.
-func (a *agent) buildPool(ctx context.Context) error {
+type podParts struct {
+	statuses *status.Manager
+	pool     *worker.Pool
+	// manifests is nil without static pods.
+	manifests *source.Folder
+}
+
+// newPods connects the sources to the workers, and the workers to the API server.
+func (a *agent) newPods(
+	ctx context.Context, cluster clusterParts, runners func() *runner.Factory,
+) (pods podParts, _ error) {
 	c := a.config
-	statusOptions := status.Options{HostIPs: a.node.HostIPs, Log: a.log.Named("status")}
-	mirrorOptions := mirror.Options{Node: a.node.Node, Log: a.log.Named("mirror")}
+	statusOptions := status.Options{HostIPs: cluster.node.HostIPs, Log: a.log.Named("status")}
+	mirrorOptions := mirror.Options{Node: cluster.node.Node, Log: a.log.Named("mirror")}
 	var sources []podspec.Source
-	if a.client != nil {
-		api := status.Cluster{Client: a.client}
+	if cluster.client != nil {
+		api := status.Cluster{Client: cluster.client}
 		statusOptions.API, mirrorOptions.API, sources = api, api, append(sources, podspec.API)
 	}
 	hasStaticPods := c.StaticPods.Path != "" || c.StaticPods.URL != ""
 	if hasStaticPods {
 		sources = append(sources, podspec.File)
 	}
-	a.statuses = status.New(ctx, statusOptions)
-	mirrorOptions.Mirrored = a.statuses.Observe
+	pods.statuses = status.New(ctx, statusOptions)
+	mirrorOptions.Mirrored = pods.statuses.Observe
 	mirrors := mirror.New(ctx, mirrorOptions)
-	// The runners need the pool, and it needs them only once a source has reported, which is after the last step.
-	a.pool = worker.NewPool(ctx, worker.Options{
+	pods.pool = worker.NewPool(ctx, worker.Options{
 		Settings: worker.Settings{
 			MaxCrashBackOff: c.Pods.MaxRestartBackoff,
-			Hooks:           func(pod *v1.Pod) []worker.Hook { return a.runners.Hooks.Actions(pod) },
+			Hooks:           func(pod *v1.Pod) []worker.Hook { return runners().Hooks.Actions(pod) },
 		},
 		Open: func(ctx context.Context, pod *v1.Pod, retry func()) worker.Runner {
-			return a.runners.Open(ctx, pod, retry)
+			return runners().Open(ctx, pod, retry)
 		},
-		Sources: sources, Reporter: mirror.Reporter{Reporter: a.statuses, Keeper: mirrors}, Log: a.log.Named("pods"),
+		Sources: sources, Reporter: mirror.Reporter{Reporter: pods.statuses, Keeper: mirrors}, Log: a.log.Named("pods"),
 	})
-	a.loop(func(ctx context.Context) { a.node.WatchHostIPs(ctx, a.statuses.Refresh) })
-	a.statuses.RegisterMetrics(a.metrics)
-	a.measureTable("workers", a.pool.Size)
-	a.measureTable("statuses", a.statuses.Len)
+	a.loop(func(ctx context.Context) { cluster.node.WatchHostIPs(ctx, pods.statuses.Refresh) })
+	pods.statuses.RegisterMetrics(a.metrics)
+	a.measureTable("workers", pods.pool.Size)
+	a.measureTable("statuses", pods.statuses.Len)
 	a.measureTable("mirrors", mirrors.Len)
 
-	if a.client != nil {
-		api := &source.API{Workers: a.pool, Statuses: a.statuses, Mirrors: mirrors, Log: a.log.Named("pods")}
+	if cluster.client != nil {
+		api := &source.API{Workers: pods.pool, Statuses: pods.statuses, Mirrors: mirrors, Log: a.log.Named("pods")}
 		if c.Cluster.RecallPods {
-			api.Recall = func() { a.pool.Recall(c.Node.Name) }
+			api.Recall = func() { pods.pool.Recall(c.Node.Name) }
 		}
-		a.loop(func(ctx context.Context) { api.Follow(ctx, a.client, c.Node.Name) })
+		a.loop(func(ctx context.Context) { api.Follow(ctx, cluster.client, c.Node.Name) })
 	}
 	if hasStaticPods {
 		path, remote, err := staticPodSources(c.StaticPods)
 		if err != nil {
-			return err
+			return pods, err
 		}
-		a.manifests = &source.Folder{
+		pods.manifests = &source.Folder{
 			Path: path, Remote: remote, Node: c.Node.Name,
 			Checkpoint: filepath.Join(c.Node.RootDir, "kernlet", "static-pods.json"),
-			Workers:    a.pool, Read: mirrors.ManifestsRead, Log: a.log.Named("manifests"),
+			Workers:    pods.pool, Read: mirrors.ManifestsRead, Log: a.log.Named("manifests"),
 		}
-		a.loop(a.manifests.Run)
+		a.loop(pods.manifests.Run)
 	}
 	a.loop(func(ctx context.Context) {
 		<-ctx.Done()
 		// Closing the connection ends the calls that a frozen runtime would hold for minutes.
 		defer time.AfterFunc(drainTimeout, func() { _ = a.runtime.Close() }).Stop()
-		a.pool.Wait()
-		a.statuses.Wait()
+		pods.pool.Wait()
+		pods.statuses.Wait()
 		mirrors.Wait()
 	})
-	return nil
+	return pods, nil
 }
 
 func staticPodSources(c config.StaticPods) (path string, remote *source.Remote, err error) {
@@ -109,16 +118,17 @@ func (a *agent) measureTable(name string, size func() int) {
 }
 
 // findPods tells the pool of all that is on the node, before any source reports.
-func (a *agent) findPods(ctx context.Context) error {
-	for _, uid := range slices.Concat(a.claims.Pods(), a.devices.Pods(), a.placement.Pods()) {
-		a.pool.Found(worker.FoundPod{UID: uid})
+func (a *agent) findPods(ctx context.Context, front frontend, awaitRuntime service) error {
+	pods, clients := front.pods, front.clients
+	for _, uid := range slices.Concat(clients.claims.Pods(), clients.devices.Pods(), clients.placement.Pods()) {
+		pods.pool.Found(worker.FoundPod{UID: uid})
 	}
-	watcher := cri.NewWatcher(a.runtime, a.pool, a.log.Named("runtime"))
-	if err := watcher.FirstList(ctx, a.awaitRuntime); err != nil {
+	watcher := cri.NewWatcher(a.runtime, pods.pool, a.log.Named("runtime"))
+	if err := watcher.FirstList(ctx, awaitRuntime); err != nil {
 		return err
 	}
 	a.loop(watcher.Run)
-	if err := a.takePods(ctx); err != nil {
+	if err := a.takePods(ctx, front.cluster, pods, awaitRuntime); err != nil {
 		return err
 	}
 	withFolders, err := podDirs(a.config).List()
@@ -126,7 +136,7 @@ func (a *agent) findPods(ctx context.Context) error {
 		return fmt.Errorf("reading the pods' folders: %w", err)
 	}
 	for _, found := range withFolders {
-		a.pool.Found(found)
+		pods.pool.Found(found)
 	}
 	return nil
 }

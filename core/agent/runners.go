@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 	"path/filepath"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
@@ -22,68 +23,75 @@ import (
 	"github.com/kernlet/kernlet/core/internal/runtime/criconfig"
 	"github.com/kernlet/kernlet/core/internal/runtime/images"
 	"github.com/kernlet/kernlet/core/internal/source/manifest"
+	"github.com/kernlet/kernlet/core/internal/sys/cgroup"
 	"github.com/kernlet/kernlet/core/internal/sys/tracing"
 )
 
 // podHooks lists what each pod holds while it runs.
-func (a *agent) podHooks(userIDs userns.Range) hooks.List {
+func (a *agent) podHooks(cgroups *cgroup.Tree, userIDs userns.Range, clients pluginClients) hooks.List {
 	return hooks.List{
-		hooks.Cgroup(a.cgroups),
+		hooks.Cgroup(cgroups),
 		hooks.UserNamespace(userns.New(podDirs(a.config).Pods, userIDs, uint32(a.config.Pods.UserNamespaceIDs))),
-		hooks.Placement(a.placement, a.cpusets),
-		hooks.Devices(a.devices),
-		hooks.Claims(a.claims),
-		hooks.Volumes(a.volumes),
+		hooks.Placement(clients.placement, clients.cpusets),
+		hooks.Devices(clients.devices),
+		hooks.Claims(clients.claims),
+		hooks.Volumes(clients.volumes),
 	}
 }
 
-func (a *agent) buildRunners(ctx context.Context) error {
+func (a *agent) newRunners(
+	ctx context.Context, front frontend, cgroups *cgroup.Tree, upkeep upkeepParts,
+) (*runner.Factory, error) {
+	cluster, clients := front.cluster, front.clients
 	c, logins := a.config, credentialOptions(a.config)
-	logins.Objects, logins.Events, logins.Log = a.objects, a.events, a.log
+	logins.Objects, logins.Events, logins.Log = cluster.objects, cluster.events, a.log
 	keyring, err := credentials.New(logins)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	userIDs, err := userns.HostPool()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	tracer, err := a.openTracer(ctx)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	probes, services := prometheus.NewRegistry(), env.NewServices()
-	a.server.Handle("/metrics/probes", promhttp.HandlerFor(probes, promhttp.HandlerOpts{}))
-	if a.client != nil {
-		a.loop(func(ctx context.Context) { services.Follow(ctx, a.client) })
+	front.server.Handle("/metrics/probes", promhttp.HandlerFor(probes, promhttp.HandlerOpts{}))
+	if cluster.client != nil {
+		a.loop(func(ctx context.Context) { services.Follow(ctx, cluster.client) })
 	}
 	admitter := admit.New(admit.Options{
-		Rules: admit.HostRules(c.Pods.AllowedUnsafeSysctls), Checks: a.checks, Node: a.node, Terminate: a.pool.Terminate,
+		Rules: admit.HostRules(c.Pods.AllowedUnsafeSysctls), Checks: upkeep.checks,
+		Node: cluster.node, Terminate: front.pods.pool.Terminate,
 	})
-	a.loop(func(ctx context.Context) { a.node.Watch(ctx, func(*v1.Node) { admitter.NodeChanged() }) })
+	a.loop(func(ctx context.Context) { cluster.node.Watch(ctx, func(*v1.Node) { admitter.NodeChanged() }) })
 	a.measureTable("admitted", admitter.Len)
 
-	a.runners = runner.New(runner.Options{
-		Runtime: a.runtime, Dirs: podDirs(c), Admitter: admitter, Hooks: a.podHooks(userIDs), Cgroups: a.cgroups,
+	return runner.New(runner.Options{
+		Runtime: a.runtime, Dirs: podDirs(c), Admitter: admitter, Hooks: a.podHooks(cgroups, userIDs, clients),
+		Cgroups: cgroups,
 		Config: criconfig.Builder{
-			ClusterDomain: c.Cluster.Domain, MemoryBytes: a.node.Node().Status.Capacity.Memory().Value(),
+			ClusterDomain: c.Cluster.Domain, MemoryBytes: cluster.node.Node().Status.Capacity.Memory().Value(),
 			SeccompDir: filepath.Join(c.Node.RootDir, "seccomp"), SeccompDefault: c.Pods.SeccompDefault,
-			CFSPeriod: a.cgroups.CFSPeriod, DefaultSysctls: c.Pods.DefaultSysctls,
-			SwapBytes: a.podSwap(), ProtectMemory: a.cgroups.ProtectMemory, Exclusive: a.placement.Exclusive,
-		}.OnThisMachine(a.cgroups.Kernel, c.Pods.SingleProcessOOMKill),
+			CFSPeriod: cgroups.CFSPeriod, DefaultSysctls: c.Pods.DefaultSysctls,
+			SwapBytes: a.podSwap(cluster.node.Node()), ProtectMemory: cgroups.ProtectMemory,
+			Exclusive: clients.placement.Exclusive,
+		}.OnThisMachine(cgroups.Kernel, c.Pods.SingleProcessOOMKill),
 		Images: images.New(images.Options{
-			Store: a.runtime.Images, Credentials: keyring.For, Events: a.events, Pulled: a.node.ImagesChanged,
+			Store: a.runtime.Images, Credentials: keyring.For, Events: cluster.events, Pulled: cluster.node.ImagesChanged,
 			MaxParallel: c.Images.MaxParallelPulls, QPS: c.Images.PullQPS, Burst: c.Images.PullBurst,
-			Verification: verification(c.Images), Records: a.pulls, Runtime: a.runtime.Runtime,
+			Verification: verification(c.Images), Records: upkeep.pulls, Runtime: a.runtime.Runtime,
 		}),
 		Prober: probe.Prober{
-			Runtime: a.runtime.Runtime, Events: a.events, Metrics: probe.NewMetrics(probes),
-			Level: func() string { return a.node.Level().String() },
+			Runtime: a.runtime.Runtime, Events: cluster.events, Metrics: probe.NewMetrics(probes),
+			Level: func() string { return cluster.node.Level().String() }, Epoch: time.Now(),
 		},
-		Machine: a.node, DNS: a.dns, Client: a.client, Objects: a.objects, Services: services.For,
-		VolumePath: a.volumes.Path, Events: a.events, Metrics: a.metrics, Tracer: tracer, Log: a.log.Named("pods"),
-	})
-	return nil
+		Machine: cluster.node, DNS: clients.dns, Client: cluster.client, Objects: cluster.objects, Services: services.For,
+		VolumePath: clients.volumes.Path, Events: cluster.events, Metrics: a.metrics,
+		Tracer: tracer, Log: a.log.Named("pods"),
+	}), nil
 }
 
 // openTracer returns nil on a node without tracing.
@@ -99,8 +107,8 @@ func (a *agent) openTracer(ctx context.Context) (trace.Tracer, error) {
 	return tracer, err
 }
 
-func (a *agent) podSwap() int64 {
-	if swap := a.node.Node().Status.NodeInfo.Swap; swap != nil && a.config.Pods.Swap == "limited" {
+func (a *agent) podSwap(node *v1.Node) int64 {
+	if swap := node.Status.NodeInfo.Swap; swap != nil && a.config.Pods.Swap == "limited" {
 		return *swap.Capacity
 	}
 	return 0

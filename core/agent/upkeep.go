@@ -16,6 +16,7 @@ import (
 	"github.com/kernlet/kernlet/core/internal/cluster/events"
 	"github.com/kernlet/kernlet/core/internal/pod/admit"
 	"github.com/kernlet/kernlet/core/internal/runtime/images"
+	"github.com/kernlet/kernlet/core/internal/sys/cgroup"
 	"github.com/kernlet/kernlet/core/internal/upkeep/eviction"
 	"github.com/kernlet/kernlet/core/internal/upkeep/imagegc"
 	"github.com/kernlet/kernlet/core/internal/upkeep/logrotate"
@@ -24,46 +25,54 @@ import (
 	"github.com/kernlet/kernlet/core/worker"
 )
 
-// buildUpkeep connects stats, and what looks after the node's memory, disks and shutdown.
-func (a *agent) buildUpkeep(context.Context) (err error) {
+// upkeepParts is what starting a pod needs from the upkeep.
+type upkeepParts struct {
+	pulls  *images.Records
+	checks []admit.Check
+}
+
+// newUpkeep connects stats, and what looks after the node's memory, disks and shutdown.
+func (a *agent) newUpkeep(front frontend, cgroups *cgroup.Tree) (upkeepParts, error) {
+	cluster, pods, clients := front.cluster, front.pods, front.clients
 	c, logDir := a.config, podDirs(a.config).LogDir
 	meter := stats.New(stats.Options{
-		RootDir: c.Node.RootDir, Node: a.node.Node, Pods: a.statuses.Active, LogDir: logDir, VolumeUsage: a.volumes.Usage,
-		PodCgroup: a.cgroups.PodPath, AllPodsCgroup: a.cgroups.AllPodsPath(), CFSPeriod: a.cgroups.CFSPeriod,
+		RootDir: c.Node.RootDir, Node: cluster.node.Node, Pods: pods.statuses.Active,
+		LogDir: logDir, VolumeUsage: clients.volumes.Usage,
+		PodCgroup: cgroups.PodPath, AllPodsCgroup: cgroups.AllPodsPath(), CFSPeriod: cgroups.CFSPeriod,
 		AgentCgroup: c.Node.AgentCgroup, RuntimeCgroup: c.Node.RuntimeCgroup,
 		Runtime: a.runtime.Runtime, Images: a.runtime.Images, Log: a.log.Named("stats"),
 	})
-	a.server.Handle("/stats/summary", http.HandlerFunc(meter.ServeSummary))
-	a.server.Handle("/metrics/resource", http.HandlerFunc(meter.ServeResource))
-	a.server.Handle("/metrics/cadvisor", http.HandlerFunc(meter.ServeCadvisor))
+	front.server.Handle("/stats/summary", http.HandlerFunc(meter.ServeSummary))
+	front.server.Handle("/metrics/resource", http.HandlerFunc(meter.ServeResource))
+	front.server.Handle("/metrics/cadvisor", http.HandlerFunc(meter.ServeCadvisor))
 	a.metrics.MustRegister(meter.ClaimMetrics())
 
-	a.pulls, err = images.OpenRecords(filepath.Join(c.Node.RootDir, "kernlet", "image-pulls"), a.log.Named("images"))
+	pulls, err := images.OpenRecords(filepath.Join(c.Node.RootDir, "kernlet", "image-pulls"), a.log.Named("images"))
 	if err != nil {
-		return err
+		return upkeepParts{}, err
 	}
 	collector := imagegc.New(imagegc.Options{
 		HighPercent: c.Eviction.ImageGCHighPercent, LowPercent: c.Eviction.ImageGCLowPercent,
 		MinAge: c.Eviction.ImageMinAge, MaxAge: c.Eviction.ImageMaxAge,
 		Runtime: a.runtime.Runtime, Images: a.runtime.Images,
-		Disk: meter.ImageFS, Pods: meter.Active, Removed: a.node.ImagesChanged, Remaining: a.pulls.Prune,
-		Node: events.Node(c.Node.Name), Events: a.events, Log: a.log.Named("imagegc"), Metrics: a.metrics,
+		Disk: meter.ImageFS, Pods: meter.Active, Removed: cluster.node.ImagesChanged, Remaining: pulls.Prune,
+		Node: events.Node(c.Node.Name), Events: cluster.events, Log: a.log.Named("imagegc"), Metrics: a.metrics,
 	})
 	evictor := eviction.New(eviction.Options{
 		Thresholds: thresholds(c), MaxGrace: c.Eviction.MaxPodGracePeriod, Transition: c.Eviction.PressureTransitionPeriod,
 		StorageLimits: c.Eviction.LocalStorageIsolation, Meter: meter,
-		Reclaim: collector.Reclaim, SetPressure: a.node.SetPressure,
+		Reclaim: collector.Reclaim, SetPressure: cluster.node.SetPressure,
 		Evict: func(ctx context.Context, uid types.UID, message string, grace time.Duration, disruption bool) error {
-			return a.pool.Evict(ctx, uid, worker.Termination{
+			return pods.pool.Evict(ctx, uid, worker.Termination{
 				Reason: eviction.Reason, Message: message, Grace: &grace, Disruption: disruption,
 			})
 		},
-		HasVolumes: func(uid types.UID) bool { return slices.Contains(a.volumes.Pods(), uid) },
-		Node:       events.Node(c.Node.Name), Events: a.events, Log: a.log.Named("eviction"), Metrics: a.metrics,
+		HasVolumes: func(uid types.UID) bool { return slices.Contains(clients.volumes.Pods(), uid) },
+		Node:       events.Node(c.Node.Name), Events: cluster.events, Log: a.log.Named("eviction"), Metrics: a.metrics,
 	})
 	rotation := logrotate.Options{
 		MaxSize: c.ContainerLogs.MaxSize.Value(), MaxFiles: c.ContainerLogs.MaxFiles,
-		Interval: c.ContainerLogs.MonitorInterval, Pods: a.statuses.Active, LogDir: logDir, Log: a.log.Named("logrotate"),
+		Interval: c.ContainerLogs.MonitorInterval, Pods: pods.statuses.Active, LogDir: logDir, Log: a.log.Named("logrotate"),
 		Reopen: func(ctx context.Context, id string) error {
 			_, err := a.runtime.Runtime.ReopenContainerLog(ctx, &runtimeapi.ReopenContainerLogRequest{ContainerId: id})
 			return err
@@ -71,24 +80,23 @@ func (a *agent) buildUpkeep(context.Context) (err error) {
 	}
 	stopper, err := shutdown.New(shutdown.Options{
 		Periods: shutdown.NewPeriods(c.Shutdown.ByPriority, c.Shutdown.GracePeriod, c.Shutdown.CriticalGracePeriod),
-		Pods:    a.statuses.Active, Reported: a.statuses.Written,
-		Announce: a.node.SetShuttingDown, Log: a.log.Named("shutdown"),
+		Pods:    pods.statuses.Active, Reported: pods.statuses.Written,
+		Announce: cluster.node.SetShuttingDown, Log: a.log.Named("shutdown"),
 		Stop: func(ctx context.Context, pod *v1.Pod, grace time.Duration) error {
-			return a.pool.Evict(ctx, pod.UID, worker.Termination{
+			return pods.pool.Evict(ctx, pod.UID, worker.Termination{
 				Reason: worker.ReasonNodeShutdown, Message: shutdown.StopMessage, Grace: &grace, Disruption: true,
 			})
 		},
 	})
 	if err != nil {
-		return err
+		return upkeepParts{}, err
 	}
 	a.loop(collector.Run, evictor.Run, stopper.Run, func(ctx context.Context) { logrotate.Run(ctx, rotation) })
-	a.checks = []admit.Check{
-		{Reason: admit.ReasonUnsupported, Admit: a.volumes.Supports},
+	return upkeepParts{pulls, []admit.Check{
+		{Reason: admit.ReasonUnsupported, Admit: clients.volumes.Supports},
 		{Reason: eviction.Reason, Admit: evictor.Admit},
 		{Reason: shutdown.RefuseReason, Admit: func(*v1.Pod) error { return stopper.Admit() }},
-	}
-	return nil
+	}}, nil
 }
 
 func thresholds(c *config.Config) (all []eviction.Threshold) {

@@ -5,8 +5,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"os"
-	"slices"
-	"strings"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/prometheus/client_golang/prometheus"
@@ -40,15 +38,12 @@ func Validate(ctx context.Context, path string, manifests []string) (found Findi
 		_, loginErr := credentials.New(credentialOptions(c))
 		options := pluginOptions(c, hclog.NewNullLogger(), prometheus.NewRegistry())
 		dir, dirErr := config.PluginDir(path)
-		specs, folderErr := pluginFolder(dir).Read()
+		specs, folderErr := pluginFolder(dir, &config.PluginSecrets{}).Read()
 		specs = append(pluginSpecs(c.Plugins), specs...)
 		provided, pluginErr := pluginhost.Validate(ctx, options, specs)
 		pluginErr, found.PluginWarnings = errors.Join(dirErr, folderErr, pluginErr), pluginhost.Warnings(options, specs)
 		if err == nil && pluginErr == nil {
-			served = func(volumeType string) bool {
-				needsCluster := strings.HasPrefix(volumeType, "csi.migrated.")
-				return slices.Contains(provided[pluginhost.Volume], volumeType) && (c.Cluster.Kubeconfig != "" || !needsCluster)
-			}
+			served = volumes.Served(provided[pluginhost.Volume], c.Cluster.Kubeconfig == "")
 		}
 		problems, found.Warnings = append(problems, loginErr, pluginErr), append(c.MissingFiles(), unusableFiles(c)...)
 	} else {

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"net"
 	"net/http"
+	"os"
 	"path/filepath"
 	"slices"
 	"time"
@@ -26,6 +27,8 @@ import (
 	"github.com/kernlet/kernlet/core/internal/sys/checkpoint"
 	"github.com/kernlet/kernlet/core/textfile"
 )
+
+const rotatedClientFile = "kubelet-client-current.pem"
 
 // ClientOptions configures the node's identity towards the API server.
 type ClientOptions struct {
@@ -69,7 +72,7 @@ func NewClient(options ClientOptions) (*Client, error) {
 	c.renewer = &renewer{
 		node: options.Node, signer: certificatesv1.KubeAPIServerClientKubeletSignerName,
 		usage: certificatesv1.UsageClientAuth, client: c.requester, log: options.Log,
-		path: filepath.Join(options.Dir, "kubelet-client-current.pem"),
+		path: filepath.Join(options.Dir, rotatedClientFile),
 	}
 	c.renewer.export(options.Metrics, "client", "kubelet_certificate_manager_client_expiration_renew_errors")
 	if !joining {
@@ -78,6 +81,19 @@ func NewClient(options ClientOptions) (*Client, error) {
 		}
 	}
 	return c, c.connect(base)
+}
+
+// Current reads a kubeconfig and changes nothing. If dir holds a rotated certificate, that replaces the kubeconfig's.
+func Current(kubeconfig, dir string) (*rest.Config, error) {
+	config, err := readKubeconfig(kubeconfig)
+	if err != nil {
+		return nil, err
+	}
+	rotated := filepath.Join(dir, rotatedClientFile)
+	if _, err := os.Stat(rotated); dir != "" && err == nil && len(config.CertData)+len(config.CertFile) > 0 {
+		config.CertFile, config.KeyFile, config.CertData, config.KeyData = rotated, rotated, nil, nil
+	}
+	return config, nil
 }
 
 // Config returns the connection's settings, which go on working across rotations.

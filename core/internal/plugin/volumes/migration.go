@@ -2,6 +2,8 @@ package volumes
 
 import (
 	"encoding/json"
+	"slices"
+	"strings"
 
 	v1 "k8s.io/api/core/v1"
 
@@ -28,6 +30,13 @@ func (r *registry) route(spec *volumev1.Volume, source *v1.Volume, bound *boundC
 		spec.Migration.InlineVolume, err = json.Marshal(source)
 	}
 	return server, err
+}
+
+// Served says which of the plugins' volume types a node can use. The migrated ones need a cluster.
+func Served(provided []string, standalone bool) func(volumeType string) bool {
+	return func(volumeType string) bool {
+		return slices.Contains(provided, volumeType) && (!standalone || !strings.HasPrefix(volumeType, migratedPrefix))
+	}
 }
 
 func canGrow(spec *v1.PersistentVolumeSpec) bool { return spec.CSI != nil || isMigrated(spec) }

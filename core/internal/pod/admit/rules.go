@@ -36,6 +36,17 @@ func HostRules(unsafeSysctls []string) Rules {
 	return Rules{OS: runtime.GOOS, UnsafeSysctls: unsafeSysctls, AppArmor: strings.HasPrefix(string(enabled), "Y")}
 }
 
+// AnyHostRules returns those of the most lenient machine with the operating system that a pod asks for.
+func AnyHostRules(pod *v1.Pod) Rules {
+	rules := Rules{OS: string(v1.Linux), UnsafeSysctls: []string{"*"}, AppArmor: true}
+	if pod.Spec.OS != nil {
+		rules.OS = string(pod.Spec.OS.Name)
+	} else if pod.Spec.NodeSelector[v1.LabelOSStable] == string(v1.Windows) {
+		rules.OS = string(v1.Windows)
+	}
+	return rules
+}
+
 // ReasonUnsupported is the reason of a pod that asks for what kernlet does not implement.
 const ReasonUnsupported = "Unsupported"
 

@@ -48,6 +48,16 @@ func DockerConfigs(rootDir string) []string {
 	}
 }
 
+// DockerConfigTexts returns what those files hold. One that cannot be read gave no login to a pull either.
+func DockerConfigTexts(rootDir string) (texts []string) {
+	for _, path := range DockerConfigs(rootDir) {
+		if text, err := textfile.Read(path, maxFileSize); err == nil {
+			texts = append(texts, string(text))
+		}
+	}
+	return texts
+}
+
 // Keyring finds logins. It reads Secrets and files at each pull, so a change applies at once.
 type Keyring struct {
 	options   Options

@@ -57,8 +57,21 @@ func (c *Client) CgroupDriver(ctx context.Context, configured string, log hclog.
 
 // FirstList repeats List until it succeeds. Each failure is followed by a call to awaitRuntime.
 func (w *Watcher) FirstList(ctx context.Context, awaitRuntime func(context.Context) error) error {
+	return untilAnswered(ctx, w.List, awaitRuntime)
+}
+
+// FirstSurvey does the same for Survey.
+func (c *Client) FirstSurvey(ctx context.Context, awaitRuntime func(context.Context) error) (pods []LivePod, _ error) {
+	err := untilAnswered(ctx, func(ctx context.Context) (err error) {
+		pods, err = c.Survey(ctx)
+		return err
+	}, awaitRuntime)
+	return pods, err
+}
+
+func untilAnswered(ctx context.Context, ask, awaitRuntime func(context.Context) error) error {
 	return wait.PollUntilContextCancel(ctx, 100*time.Millisecond, true, func(ctx context.Context) (bool, error) {
-		if w.List(ctx) == nil {
+		if ask(ctx) == nil {
 			return true, nil
 		}
 		return false, awaitRuntime(ctx)
