@@ -89,6 +89,9 @@ func (read cgroupFiles) usageV2(everything bool) (Usage, error) {
 	}
 	usage := memory.usage("", "anon", "file")
 	if usage.Swap = read.number("memory.swap.current"); everything {
+		if limit, err := strconv.ParseUint(strings.TrimSpace(string(read.keyed("memory.swap.max"))), 10, 64); err == nil {
+			usage.SwapLimit = &limit
+		}
 		read.addRestV2(&usage)
 	}
 	return usage, nil

@@ -71,3 +71,14 @@ func TestTheRootOfCgroupV2SumsItsMemory(t *testing.T) {
 		t.Errorf("got %+v, %v", got, err)
 	}
 }
+
+func TestAvailableSwapIsWhatALimitLeaves(t *testing.T) {
+	for limit, want := range map[string]*uint64{"max\n": nil, "10\n": new(uint64(3)), "0\n": new(uint64(0))} {
+		usage, _ := filesOf(map[string]string{
+			"memory.stat": "", "memory.current": "1", "memory.max": "max", "memory.swap.current": "7", "memory.swap.max": limit,
+		}).usageV2(true)
+		if diff := cmp.Diff(want, swapStats(usage).SwapAvailableBytes); diff != "" {
+			t.Errorf("%q: %s", limit, diff)
+		}
+	}
+}

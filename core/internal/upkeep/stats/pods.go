@@ -202,6 +202,9 @@ func fromRuntime(stats *runtimeapi.ContainerStats) Container {
 	if available := memory.GetAvailableBytes().GetValue(); available > 0 {
 		c.Usage.MemoryLimit = available + c.Usage.WorkingSet
 	}
+	if available := stats.GetSwap().GetSwapAvailableBytes(); available != nil {
+		c.Usage.SwapLimit = new(available.GetValue() + c.Usage.Swap)
+	}
 	if cores := cpu.GetUsageNanoCores(); cores != nil {
 		c.NanoCores = new(cores.GetValue())
 	}

@@ -21,6 +21,10 @@ func (m *Meter) ServeResource(w http.ResponseWriter, r *http.Request) {
 				ofContainer := ofPod.with("container", c.Name)
 				resourceSeries(ofContainer, "container", c.Usage)
 				startTimeSeries(ofContainer, c)
+				if limit := c.Usage.SwapLimit; limit != nil && !c.Usage.Time.IsZero() {
+					ofContainer.timed(c.Usage.Time).
+						gauge("container_swap_limit_bytes", "Swap that the container may use.", float64(*limit))
+				}
 			}
 		}
 		p.failure("resource_scrape_error", cmp.Or(nodeErr, err))

@@ -71,6 +71,8 @@ type Usage struct {
 	// MemoryLimit is zero if there is none.
 	MemoryLimit             uint64
 	PageFaults, MajorFaults uint64
+	// SwapLimit is nil if there is none. Zero allows no swap.
+	SwapLimit *uint64
 	// Tasks counts threads, each of which takes a process ID.
 	Tasks uint64
 
@@ -116,6 +118,10 @@ func (m *Meter) node(everything bool) (Usage, error) {
 	usage, err := readNode(everything)
 	capacity := m.options.Node().Status.Capacity
 	usage.MemoryLimit = uint64(capacity.Memory().Value())
+	usage.SwapLimit = new(uint64(0))
+	if swap := m.options.Node().Status.NodeInfo.Swap; swap != nil && swap.Capacity != nil {
+		usage.SwapLimit = new(uint64(*swap.Capacity))
+	}
 	// Huge pages are in no working set, used or not, and cannot serve as ordinary memory.
 	for name, size := range capacity {
 		if strings.HasPrefix(string(name), v1.ResourceHugePagesPrefix) {

@@ -208,7 +208,11 @@ func memoryStats(usage Usage) *statsapi.MemoryStats {
 }
 
 func swapStats(usage Usage) *statsapi.SwapStats {
-	return &statsapi.SwapStats{Time: metav1.NewTime(usage.Time), SwapUsageBytes: &usage.Swap}
+	stats := &statsapi.SwapStats{Time: metav1.NewTime(usage.Time), SwapUsageBytes: &usage.Swap}
+	if usage.SwapLimit != nil {
+		stats.SwapAvailableBytes = new(minus(*usage.SwapLimit, usage.Swap))
+	}
+	return stats
 }
 
 func (s *summarizer) files(on Filesystem, used Space) *statsapi.FsStats {
