@@ -7,6 +7,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"google.golang.org/grpc"
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
@@ -62,7 +63,7 @@ func (a *agent) hostPlugins(life context.Context) {
 // abandonVolumes ends the goroutines that would have died with the agent's process. No plugin hears of it.
 func (a *agent) abandonVolumes(ended context.Context) {
 	for uid := range a.opened {
-		_ = a.volumeManager.TearDown(ended, uid)
+		_ = a.volumeManager.TearDown(ended, &v1.Pod{ObjectMeta: metav1.ObjectMeta{UID: uid}})
 	}
 }
 

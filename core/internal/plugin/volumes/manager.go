@@ -217,16 +217,19 @@ func (m *Manager) SetUp(ctx context.Context, pod *v1.Pod, waiting func(why strin
 
 // TearDown undoes the volumes of a pod whose containers have stopped, whether or not this process set them
 // up. After an error the populator keeps trying, and calling again tries at once.
-func (m *Manager) TearDown(ctx context.Context, uid types.UID) error {
+func (m *Manager) TearDown(ctx context.Context, pod *v1.Pod) error {
 	m.mu.Lock()
-	volumes := m.pods[uid]
-	delete(m.pods, uid)
+	volumes := m.pods[pod.UID]
+	delete(m.pods, pod.UID)
 	m.mu.Unlock()
-	var about *v1.ObjectReference
 	if volumes != nil {
-		about = volumes.close()
+		volumes.close()
 	}
-	return m.populators.tearDown(ctx, uid, about)
+	var about *v1.ObjectReference
+	if pod.Name != "" {
+		about = new(events.Pod(pod, ""))
+	}
+	return m.populators.tearDown(ctx, pod.UID, about)
 }
 
 // pod returns a pod's volumes, which are none outside SetUp and TearDown.

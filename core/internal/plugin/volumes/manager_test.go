@@ -3,6 +3,7 @@ package volumes
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -189,7 +190,7 @@ func (r *rig) setUp(pod *v1.Pod) error {
 }
 
 func (r *rig) tearDown(uid types.UID) error {
-	return within(func(ctx context.Context) error { return r.TearDown(ctx, uid) })
+	return within(func(ctx context.Context) error { return r.TearDown(ctx, labelledPod(uid, "")) })
 }
 
 func labelledPod(uid types.UID, tier string) *v1.Pod {
@@ -320,6 +321,21 @@ func TestAnOrphanWaitsForAPopulatorThatHasNotStarted(t *testing.T) {
 			t.Errorf("after the start it holds %v", r.populator.held)
 		}
 	})
+}
+
+func TestAPodThatAnEarlierAgentSetUpHearsOfAFailedUnmount(t *testing.T) {
+	for name, want := range map[string]string{"web": "[FailedUnmount: busy; trying again]", "": "[]"} {
+		synctest.Test(t, func(t *testing.T) {
+			r := newRig(t, t.TempDir())
+			r.populator.held["adopted"] = true
+			r.restart()
+			r.populator.set(func() { r.populator.failure = "busy" })
+			err := r.TearDown(t.Context(), &v1.Pod{ObjectMeta: metav1.ObjectMeta{UID: "adopted", Name: name}})
+			if synctest.Wait(); err == nil || fmt.Sprint(r.recorded) != want {
+				t.Errorf("pod %q: got %v and the events %q", name, err, r.recorded)
+			}
+		})
+	}
 }
 
 func TestARequestDuringAReloadWakesThePopulator(t *testing.T) {

@@ -103,13 +103,12 @@ func (p *podVolumes) update(pod *v1.Pod) {
 	p.reconcile()
 }
 
-// close ends the pod's requests and watches, and returns a reference to it for events.
-func (p *podVolumes) close() *v1.ObjectReference {
+// close ends the pod's requests and watches.
+func (p *podVolumes) close() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.end()
 	p.changed.Notify()
-	return new(events.Pod(p.pod, ""))
 }
 
 // reconcile tells the populators of every volume that differs from what they were last told.

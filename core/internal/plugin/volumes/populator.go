@@ -63,7 +63,7 @@ type request struct {
 // teardown is one attempt to undo a pod's volumes. It is kept until one succeeds.
 type teardown struct {
 	revision uint64
-	// about is the pod, if it was known.
+	// about is nil for a pod of which only the UID is known.
 	about *v1.ObjectReference
 	// kinds has one entry for each volume that this process asked for, and began is when the current try did.
 	kinds []kind

@@ -10,7 +10,6 @@ import (
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kernlet/kernlet/core/internal/runtime/criconfig"
 	"github.com/kernlet/kernlet/core/worker"
@@ -23,7 +22,7 @@ type Hook interface {
 	Plan(pod *v1.Pod) Plan
 	// Acquire may say, any number of times, what it is waiting for.
 	Acquire(ctx context.Context, pod *v1.Pod, waiting func(why string)) error
-	Release(ctx context.Context, uid types.UID) error
+	Release(ctx context.Context, pod *v1.Pod) error
 }
 
 // Container is what a container's config is made from.
@@ -184,7 +183,7 @@ func (l List) Release(ctx context.Context, stage ReleaseStage, pod *v1.Pod) erro
 	var errs []error
 	for _, hook := range slices.Backward(l) {
 		if hook.Plan(pod).Release == stage {
-			errs = append(errs, hook.Release(ctx, pod.UID))
+			errs = append(errs, hook.Release(ctx, pod))
 		}
 	}
 	return errors.Join(errs...)

@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/yaml"
 )
 
@@ -40,7 +39,7 @@ type failing struct {
 
 func (f failing) Plan(*v1.Pod) Plan                                    { return f.plan }
 func (f failing) Acquire(context.Context, *v1.Pod, func(string)) error { return errors.New(f.name) }
-func (f failing) Release(context.Context, types.UID) error             { return errors.New(f.name) }
+func (f failing) Release(context.Context, *v1.Pod) error               { return errors.New(f.name) }
 
 func TestAcquireStopsAtAFailureAndReleaseGoesOnInReverse(t *testing.T) {
 	late := Plan{Acquire: WithSandbox, Release: AtTearDown}

@@ -4,7 +4,6 @@ import (
 	"context"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/kernlet/kernlet/core/internal/pod/userns"
@@ -24,7 +23,7 @@ func (h cgroupHook) Acquire(_ context.Context, pod *v1.Pod, _ func(string)) erro
 	return h.tree.Fit(pod)
 }
 
-func (h cgroupHook) Release(_ context.Context, uid types.UID) error { return h.tree.Remove(uid) }
+func (h cgroupHook) Release(_ context.Context, pod *v1.Pod) error { return h.tree.Remove(pod.UID) }
 
 func (h cgroupHook) ConfigureSandbox(pod *v1.Pod, sandbox *criconfig.Sandbox) error {
 	sandbox.CgroupParent = h.tree.PodPath(pod)
@@ -44,8 +43,8 @@ func (h usernsHook) Acquire(_ context.Context, pod *v1.Pod, _ func(string)) erro
 	return err
 }
 
-func (h usernsHook) Release(_ context.Context, uid types.UID) error {
-	h.ids.Release(uid)
+func (h usernsHook) Release(_ context.Context, pod *v1.Pod) error {
+	h.ids.Release(pod.UID)
 	return nil
 }
 

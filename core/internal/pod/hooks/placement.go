@@ -34,8 +34,8 @@ func (h placementHook) Acquire(ctx context.Context, pod *v1.Pod, _ func(string))
 	return h.Admit(ctx, pod)
 }
 
-func (h placementHook) Release(_ context.Context, uid types.UID) error {
-	return h.PlacementManager.Release(uid)
+func (h placementHook) Release(_ context.Context, pod *v1.Pod) error {
+	return h.PlacementManager.Release(pod.UID)
 }
 
 func (h placementHook) ConfigureContainer(_ context.Context, pod *v1.Pod, c *Container, _ func(string)) error {

@@ -30,8 +30,8 @@ func (h devicesHook) Acquire(ctx context.Context, pod *v1.Pod, _ func(string)) e
 	return h.Admit(ctx, pod)
 }
 
-func (h devicesHook) Release(_ context.Context, uid types.UID) error {
-	return h.DeviceManager.Release(uid)
+func (h devicesHook) Release(_ context.Context, pod *v1.Pod) error {
+	return h.DeviceManager.Release(pod.UID)
 }
 
 func (h devicesHook) ConfigureContainer(ctx context.Context, pod *v1.Pod, c *Container, waiting func(string)) error {
@@ -70,7 +70,7 @@ func (h claimsHook) Acquire(ctx context.Context, pod *v1.Pod, _ func(string)) er
 	return h.Prepare(ctx, pod)
 }
 
-func (h claimsHook) Release(ctx context.Context, uid types.UID) error { return h.Unprepare(ctx, uid) }
+func (h claimsHook) Release(ctx context.Context, pod *v1.Pod) error { return h.Unprepare(ctx, pod.UID) }
 
 func (h claimsHook) ConfigureContainer(_ context.Context, pod *v1.Pod, c *Container, _ func(string)) error {
 	c.CDI = append(c.CDI, h.CDIDevices(pod, c.Container.Container)...)
@@ -85,7 +85,7 @@ type VolumeManager interface {
 	) ([]*runtimeapi.Mount, []*runtimeapi.Device, error)
 	// Groups are those that the pod's persistent volumes ask their users to be in.
 	Groups(uid types.UID) []int64
-	TearDown(ctx context.Context, uid types.UID) error
+	TearDown(ctx context.Context, pod *v1.Pod) error
 }
 
 // Volumes is the pod's volumes.
@@ -109,7 +109,7 @@ func (h volumesHook) Acquire(ctx context.Context, pod *v1.Pod, waiting func(stri
 	return h.SetUp(ctx, pod, waiting)
 }
 
-func (h volumesHook) Release(ctx context.Context, uid types.UID) error { return h.TearDown(ctx, uid) }
+func (h volumesHook) Release(ctx context.Context, pod *v1.Pod) error { return h.TearDown(ctx, pod) }
 
 func (h volumesHook) ConfigureContainer(ctx context.Context, pod *v1.Pod, c *Container, _ func(string)) error {
 	mounts, devices, err := h.Mounts(ctx, pod, c.Container.Container, c.Env)
