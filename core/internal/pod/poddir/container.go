@@ -65,13 +65,29 @@ func (l Layout) CreateLogDir(pod *v1.Pod, container string) error {
 	return l.Disk.MkdirAll(filepath.Join(l.LogDir(pod), container), 0o755)
 }
 
+// HasLogDir says whether CreateLogDir has been called for a container.
+func (l Layout) HasLogDir(pod *v1.Pod, container string) bool {
+	_, err := os.Stat(filepath.Join(l.LogDir(pod), container))
+	return err == nil
+}
+
 // LinkLog shows a container's log, whose name is below its pod's log folder, to log shippers.
 func (l Layout) LinkLog(pod *v1.Pod, container, id, logName string) error {
 	if err := l.Disk.MkdirAll(l.Links, 0o755); err != nil {
 		return err
 	}
 	own, target := l.link(pod, container, id), filepath.Join(l.LogDir(pod), logName)
-	// A runtime may remove a container whose start failed, and with it the only record of its link.
+	err := l.Disk.Do(checkpoint.OpCreate, own, func() error { return os.Symlink(target, own) })
+	if errors.Is(err, fs.ErrExist) {
+		return nil
+	}
+	return err
+}
+
+// RemoveOtherLinks deletes the links to a container's log that bear another ID. A runtime may remove a container whose
+// start failed, and with it the only record of its link. This reads all of the node's links.
+func (l Layout) RemoveOtherLinks(pod *v1.Pod, container, id, logName string) error {
+	own, target := l.link(pod, container, id), filepath.Join(l.LogDir(pod), logName)
 	prefix := strings.TrimSuffix(filepath.Base(l.link(pod, container, "")), ".log")
 	links, _ := os.ReadDir(l.Links)
 	var errs []error
@@ -83,10 +99,6 @@ func (l Layout) LinkLog(pod *v1.Pod, container, id, logName string) error {
 		if leadsTo, _ := os.Readlink(path); leadsTo == target {
 			errs = append(errs, l.remove(path, true))
 		}
-	}
-	err := l.Disk.Do(checkpoint.OpCreate, own, func() error { return os.Symlink(target, own) })
-	if !errors.Is(err, fs.ErrExist) {
-		errs = append(errs, err)
 	}
 	return errors.Join(errs...)
 }

@@ -59,7 +59,8 @@ func TestAMountIsFoundInTheKernelsTable(t *testing.T) {
 
 func TestAFailedStartLeavesNoLink(t *testing.T) {
 	l, pod := created(t, "web")
-	must(t, l.LinkLog(pod, "c", "retry", "c/0.log"), l.LinkLog(pod, "c", "restart", "c/1.log"))
+	must(t, l.LinkLog(pod, "c", "retry", "c/0.log"), l.LinkLog(pod, "c", "restart", "c/1.log"),
+		l.RemoveOtherLinks(pod, "c", "retry", "c/0.log"))
 	if links, _ := os.ReadDir(l.Links); len(links) != 2 || links[1].Name() != "web_ns_c-retry.log" {
 		t.Errorf("got %v", links)
 	}

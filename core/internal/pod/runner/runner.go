@@ -41,6 +41,7 @@ type runner struct {
 	memory        memory
 	work          workClock
 	probeEnv      sync.Map // a startedWith for each container whose probes refer to variables, by name
+	lastAttempt   sync.Map // the attempt that was last started or tried, by container name
 	signalled     sync.Map // the IDs of containers that got their stop signal from a runtime that has since died
 
 	userNamespaceUnfailed atomic.Bool // the newest sandbox has a user namespace, and no error was counted for it

@@ -40,6 +40,7 @@ func (r *runner) start(ctx context.Context, action startAction, waiting func(str
 	}
 	// Calling off a create or a start would leave a container that looks as if it had crashed.
 	detached := context.WithoutCancel(ctx)
+	retried := r.noteTry(action)
 	if id == "" {
 		request, err := r.createRequest(ctx, action, waiting)
 		if err = errors.Join(err, ctx.Err()); err != nil {
@@ -63,9 +64,7 @@ func (r *runner) start(ctx context.Context, action startAction, waiting func(str
 		return fail("RunContainerError", err)
 	}
 	waiting("the runtime's StartContainer has not returned")
-	if err := r.Dirs.LinkLog(pod, c.Name, id, criconfig.LogName(c.Name, action.Attempt)); err != nil {
-		r.Log.Warn("could not link a container's log", "pod", podspec.FullName(pod), "container", c.Name, "error", err)
-	}
+	r.linkLog(action, id, retried)
 	hooked := c.Lifecycle != nil && c.Lifecycle.PostStart != nil
 	if hooked {
 		r.mark(action.Action, id, poddir.PostStartPending, true)
@@ -85,6 +84,26 @@ func (r *runner) start(ctx context.Context, action startAction, waiting func(str
 		return worker.Result{}
 	}
 	return r.postStart(ctx, action, id, waiting)
+}
+
+// noteTry says whether this agent or an earlier one may have tried the same attempt before.
+func (r *runner) noteTry(action startAction) bool {
+	if last, known := r.lastAttempt.Swap(action.Container.Name, action.Attempt); known {
+		return last == action.Attempt
+	}
+	return r.Dirs.HasLogDir(action.Pod, action.Container.Name)
+}
+
+func (r *runner) linkLog(action startAction, id string, retried bool) {
+	pod, name := action.Pod, action.Container.Name
+	logName := criconfig.LogName(name, action.Attempt)
+	err := r.Dirs.LinkLog(pod, name, id, logName)
+	if retried {
+		err = errors.Join(err, r.Dirs.RemoveOtherLinks(pod, name, id, logName))
+	}
+	if err != nil {
+		r.Log.Warn("could not link a container's log", "pod", podspec.FullName(pod), "container", name, "error", err)
+	}
 }
 
 func (r *runner) postStart(ctx context.Context, action startAction, id string, waiting func(string)) worker.Result {
