@@ -99,7 +99,7 @@ func serve(cmd *cobra.Command, load loader) error {
 	go heap.TrimWhenQuiet(ctx)
 	return agent.Run(ctx, agent.Options{
 		Config: c, Reloads: reloads, Configz: kubelet.Configz(c), Flags: flags, Release: ownVersion(), Log: log,
-		PluginDir: pluginDir, RecentLog: recent,
+		PluginDir: pluginDir, RecentLog: recent, DelayShutdown: shutdownDelay(ctx),
 	})
 }
 

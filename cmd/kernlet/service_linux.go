@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 )
@@ -16,3 +17,6 @@ func reloadRequests(context.Context) <-chan os.Signal {
 	signal.Notify(hangups, syscall.SIGHUP)
 	return hangups
 }
+
+// shutdownDelay is nil, because the agent asks systemd-logind itself.
+func shutdownDelay(context.Context) func(time.Duration, func()) error { return nil }

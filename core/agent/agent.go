@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"time"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/prometheus/client_golang/prometheus"
@@ -36,6 +37,8 @@ type Options struct {
 	Log     hclog.Logger
 	// RecentLog is for support bundles.
 	RecentLog *control.LogRing
+	// DelayShutdown is set in a Windows service. It has a shutdown wait up to limit for stopPods.
+	DelayShutdown func(limit time.Duration, stopPods func()) error
 }
 
 // KubeletVersion is that of a release before it knows its control plane. kubeadm refuses a node that is newer than

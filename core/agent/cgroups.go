@@ -18,6 +18,9 @@ func (a *agent) newCgroups(ctx context.Context, cluster clusterParts, clients pl
 	if a.config.Pods.ProtectMemory && !options.ProtectMemory {
 		a.log.Warn("pods.protect_memory is not in force: it needs cgroup v2")
 	}
+	if a.config.Pods.MemoryThrottlingFactor > 0 && options.Throttling == 0 {
+		a.log.Warn("pods.memory_throttling_factor is not in force: it needs cgroup v2")
+	}
 	if options.Enabled || len(options.Reservations) > 0 {
 		driver, err := a.runtime.CgroupDriver(ctx, a.config.Node.CgroupDriver, a.log)
 		if err != nil {
@@ -35,7 +38,9 @@ func cgroupOptions(c *config.Config, capacity v1.ResourceList) cgroup.Options {
 		Enabled: c.Node.CgroupsPerQOS, Root: c.Node.CgroupRoot, Systemd: c.Node.CgroupDriver == "systemd",
 		PodPIDs: c.Pods.PIDLimit, AllPods: cgroup.AllPodsLimit(capacity), Kernel: cgroup.ReadKernel(),
 	}
-	options.ProtectMemory = c.Pods.ProtectMemory && options.Kernel.Unified
+	if options.Kernel.Unified {
+		options.ProtectMemory, options.Throttling = c.Pods.ProtectMemory, cgroup.Throttling(c.Pods.MemoryThrottlingFactor)
+	}
 	if c.Node.EnforceAllocatable {
 		options.AllPods = cgroup.AllPodsLimit(capacity, c.Node.SystemReserved, c.Node.KubeReserved)
 	}

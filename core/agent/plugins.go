@@ -41,7 +41,7 @@ func (a *agent) newPluginClients(
 		Node: events.Node(c.Node.Name), NodeIPs: cluster.node.HostIPs, Events: cluster.events,
 	})
 	clients.volumes = volumes.New(a.plugins, volumes.Options{
-		RootDir: c.Node.RootDir, Client: cluster.client, Objects: cluster.objects,
+		RootDir: c.Node.RootDir, Client: cluster.client, Objects: cluster.objects, SELinuxMount: c.Pods.SELinuxMount,
 		Node: cluster.node.Node, WatchNode: cluster.node.Watch,
 		Events: cluster.events, Log: a.log.Named("volumes"), Metrics: a.metrics,
 		Reject: func(uid types.UID, reason, message string) {

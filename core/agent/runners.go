@@ -77,6 +77,7 @@ func (a *agent) newRunners(
 			SeccompDir: filepath.Join(c.Node.RootDir, "seccomp"), SeccompDefault: c.Pods.SeccompDefault,
 			CFSPeriod: cgroups.CFSPeriod, DefaultSysctls: c.Pods.DefaultSysctls,
 			SwapBytes: a.podSwap(cluster.node.Node()), ProtectMemory: cgroups.ProtectMemory,
+			Throttling: cgroups.Throttling, AllocatableBytes: cluster.node.Node().Status.Allocatable.Memory().Value(),
 			Exclusive: clients.placement.Exclusive,
 		}.OnThisMachine(cgroups.Kernel, c.Pods.SingleProcessOOMKill),
 		Images: images.New(images.Options{

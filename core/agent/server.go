@@ -4,12 +4,14 @@ import (
 	"context"
 	"crypto/tls"
 	"net"
+	"path/filepath"
 	"strconv"
 	"time"
 
 	"github.com/kernlet/kernlet/core/config"
 	"github.com/kernlet/kernlet/core/control"
 	"github.com/kernlet/kernlet/core/internal/cluster/certs"
+	"github.com/kernlet/kernlet/core/internal/serve/podsapi"
 	"github.com/kernlet/kernlet/core/internal/serve/server"
 )
 
@@ -36,7 +38,8 @@ func (a *agent) newServer(ctx context.Context, cluster clusterParts, pods podPar
 			TokenTTL: c.Server.TokenCacheTTL, AllowedTTL: c.Server.AuthorizedCacheTTL, DeniedTTL: c.Server.UnauthorizedCacheTTL,
 		},
 		Pods: pods.statuses, Runtime: a.runtime.Runtime, RuntimeTimeout: max(c.Runtime.Timeout, time.Second),
-		Configz: a.options.Configz, Metrics: a.metrics, Log: a.log.Named("server"), Starting: a.startup.Err,
+		CheckpointDir: filepath.Join(c.Node.RootDir, "checkpoints"),
+		Configz:       a.options.Configz, Metrics: a.metrics, Log: a.log.Named("server"), Starting: a.startup.Err,
 		Flags: a.options.Flags, Version: func() string { return cluster.node.Node().Status.NodeInfo.KubeletVersion },
 	}
 	options.TLS.GetCertificate = serving.Certificate
@@ -55,7 +58,23 @@ func (a *agent) newServer(ctx context.Context, cluster clusterParts, pods podPar
 	}
 	a.start(endless(serving.Run))
 	a.start(ports.Serve)
+	a.servePodsAPI(ctx, pods)
 	return ports, nil
+}
+
+// servePodsAPI only warns of a socket that it cannot open, since no pod depends on it.
+func (a *agent) servePodsAPI(ctx context.Context, pods podParts) {
+	if !a.config.PodsAPI.Enabled {
+		return
+	}
+	api, err := podsapi.Listen(ctx, podsapi.Options{
+		Endpoint: a.config.PodsAPI.Endpoint, Pods: pods.statuses, Ready: pods.pool.SourcesReady, Metrics: a.metrics,
+	})
+	if err != nil {
+		a.log.Warn("the pods API is not served; set another pods_api.endpoint", "error", err)
+		return
+	}
+	a.start(api.Serve)
 }
 
 func tlsConfig(c *config.Config) *tls.Config {

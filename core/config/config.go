@@ -25,6 +25,7 @@ type Config struct {
 	ContainerLogs ContainerLogs `hcl:"container_logs"`
 	Shutdown      Shutdown      `hcl:"shutdown"`
 	PodResources  PodResources  `hcl:"podresources"`
+	PodsAPI       PodsAPI       `hcl:"pods_api"`
 	Logging       Logging       `hcl:"logging"`
 	Tracing       Tracing       `hcl:"tracing"`
 	// Plugins holds the plugin blocks in the file's order. Plugins that are on by default are not listed.
@@ -92,6 +93,10 @@ type Pods struct {
 	Swap string `hcl:"swap" check:"oneof=none limited"`
 	// ProtectMemory keeps the kernel from reclaiming the memory that pods have requested.
 	ProtectMemory bool `hcl:"protect_memory"`
+	// SELinuxMount says whether a volume that pods can share is mounted with their label by default.
+	SELinuxMount string `hcl:"selinux_mount" check:"oneof=auto always never"`
+	// MemoryThrottlingFactor says how far from its request to its limit a container is throttled. Zero means never.
+	MemoryThrottlingFactor float64 `hcl:"memory_throttling_factor" check:"range=0 1"`
 }
 
 // Runtime locates the container runtime.
@@ -233,6 +238,13 @@ type PodResources struct {
 	Endpoint string  `hcl:"endpoint" check:"endpoint"`
 	QPS      float64 `hcl:"qps" check:"positive"`
 	Burst    int     `hcl:"burst" check:"positive"`
+}
+
+// PodsAPI is the gRPC API that lists and watches the node's pods.
+type PodsAPI struct {
+	Enabled bool `hcl:"enabled"`
+	// Endpoint is a unix:// or npipe:// URL. Unless the file gives one it is the kubelet's.
+	Endpoint string `hcl:"endpoint" check:"endpoint"`
 }
 
 // Logging is the agent's own log.

@@ -71,6 +71,7 @@ func (c *Config) crossChecks() (problems []Problem) {
 	linuxOnly(len(sysctls) > 0, "pods.default_sysctls")
 	linuxOnly(c.Pods.Swap != "none", "pods.swap")
 	linuxOnly(c.Pods.ProtectMemory, "pods.protect_memory")
+	linuxOnly(c.Pods.MemoryThrottlingFactor > 0, "pods.memory_throttling_factor")
 	linuxOnly(server.SystemLogQuery, "server.system_log_query")
 	refuse(c.Pods.ProtectMemory && !node.CgroupsPerQOS, "pods.protect_memory", "needs", "node.cgroups_per_qos")
 	refuse(server.SystemLogQuery && !server.SystemLogs, "server.system_log_query", "needs", "server.system_logs")

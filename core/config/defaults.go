@@ -20,7 +20,7 @@ func Default() *Config {
 		},
 		Pods: Pods{
 			CPUCFSQuota: true, CPUCFSQuotaPeriod: 100 * time.Millisecond, PIDLimit: -1,
-			UserNamespaceIDs: 65536, MaxRestartBackoff: 5 * time.Minute, Swap: "none",
+			UserNamespaceIDs: 65536, MaxRestartBackoff: 5 * time.Minute, Swap: "none", SELinuxMount: "auto",
 		},
 		Runtime: Runtime{Endpoint: defaultRuntimeEndpoint, Timeout: 2 * time.Minute},
 		Images:  Images{MaxParallelPulls: 4, PullQPS: 5, PullBurst: 10, CredentialsVerification: "never_verify_preloaded"},
@@ -45,6 +45,7 @@ func Default() *Config {
 			MaxSize: resource.MustParse("10Mi"), MaxFiles: 5, MonitorInterval: 10 * time.Second,
 		},
 		PodResources: PodResources{QPS: 100, Burst: 10},
+		PodsAPI:      PodsAPI{Enabled: true},
 		Logging:      Logging{Level: "info", Format: "text"},
 		Tracing:      Tracing{PodsPerMillion: 1_000_000},
 	}
@@ -60,4 +61,5 @@ func (c *Config) Complete() {
 	c.Runtime.ImageEndpoint = cmp.Or(c.Runtime.ImageEndpoint, c.Runtime.Endpoint)
 	c.Certificates.Dir = cmp.Or(c.Certificates.Dir, filepath.Join(c.Node.RootDir, "pki"))
 	c.PodResources.Endpoint = cmp.Or(c.PodResources.Endpoint, defaultPodResourcesEndpoint(c.Node.RootDir))
+	c.PodsAPI.Endpoint = cmp.Or(c.PodsAPI.Endpoint, defaultPodsAPIEndpoint(c.Node.RootDir))
 }

@@ -22,6 +22,10 @@ func defaultPodResourcesEndpoint(root string) string {
 	return endpointScheme + filepath.Join(root, "pod-resources", "kubelet.sock")
 }
 
+func defaultPodsAPIEndpoint(root string) string {
+	return endpointScheme + filepath.Join(root, "pods-api", "pods-api.sock")
+}
+
 func defaultHardEviction() map[string]Threshold {
 	return map[string]Threshold{
 		"memory.available":   {Quantity: resource.MustParse("100Mi")},

@@ -16,6 +16,8 @@ const (
 
 func defaultPodResourcesEndpoint(string) string { return "npipe:////./pipe/kubelet-pod-resources" }
 
+func defaultPodsAPIEndpoint(string) string { return "npipe:////./pipe/kubelet-pods-api" }
+
 func defaultHardEviction() map[string]Threshold {
 	return map[string]Threshold{
 		"memory.available":  {Quantity: resource.MustParse("500Mi")},

@@ -212,3 +212,10 @@ func (p *Pool) Size() int {
 	defer p.mu.Unlock()
 	return len(p.workers) + len(p.table.runs) + len(p.table.names) + len(p.table.queued) + len(p.table.unclaimed)
 }
+
+// SourcesReady says whether every source has reported its pods.
+func (p *Pool) SourcesReady() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.table.allReported()
+}

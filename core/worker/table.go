@@ -176,7 +176,11 @@ func (t *table) heardFrom(source podspec.Source) bool {
 	if source != "" {
 		return t.reported[source]
 	}
-	return len(t.reported) > 0 && !slices.Contains(slices.Collect(maps.Values(t.reported)), false)
+	return len(t.reported) > 0 && t.allReported()
+}
+
+func (t *table) allReported() bool {
+	return !slices.Contains(slices.Collect(maps.Values(t.reported)), false)
 }
 
 // forgotten takes the end of a worker, and begins whatever waited for it.

@@ -44,7 +44,7 @@ func channel(t *testing.T, path, send string, number byte, want string) {
 	}
 }
 
-// The API server speaks SPDY to a node, which the api-streams case covers.
+// The runtime itself speaks version 4. The api-streams case covers SPDY.
 func TestStreamsOverWebSocket(t *testing.T) {
 	n := harness.Shared(t)
 	n.Sh(serverSteps.Call("start_echo_pod"))

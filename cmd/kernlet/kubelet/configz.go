@@ -58,6 +58,9 @@ func Configz(c *config.Config) json.RawMessage {
 	putWord("imagePullCredentialsVerificationPolicy", c.Images.CredentialsVerification, verificationPolicies())
 	putWord("memorySwap.swapBehavior", c.Pods.Swap, swapBehaviors())
 	putWord("memoryReservationPolicy", strconv.FormatBool(c.Pods.ProtectMemory), reservationPolicies())
+	if factor := c.Pods.MemoryThrottlingFactor; factor > 0 {
+		kubelet.put("memoryThrottlingFactor", marshal(factor))
+	}
 	for field, word := range managerPolicies(c) {
 		kubelet.put(field, marshal(word))
 	}
@@ -110,7 +113,7 @@ func (t *tree) put(path string, value json.RawMessage) {
 
 func (t *tree) MarshalJSON() ([]byte, error) { return json.Marshal(t.members) }
 
-func marshal[T string | int | map[string]*tree](value T) json.RawMessage {
+func marshal[T string | int | float64 | map[string]*tree](value T) json.RawMessage {
 	data, _ := json.Marshal(value) // these types cannot fail
 	return data
 }

@@ -3,6 +3,7 @@ package kubelet
 import (
 	"fmt"
 	"maps"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,13 +18,18 @@ const (
 	settled stage = "" // stable or deprecated
 )
 
-// verifyPulls is the one gate that kernlet has a setting for. It is in beta.
-const verifyPulls = "KubeletEnsureSecretPulledImages"
+// The gates that kernlet has settings for. All but the last are in beta.
+const (
+	verifyPulls  = "KubeletEnsureSecretPulledImages"
+	memoryQoS    = "MemoryQoS"
+	podsAPI      = "PodsAPI"
+	seLinuxMount = "SELinuxMount"
+)
 
 type gate struct {
 	name  string
 	stage stage
-	// value is "true" or "false", or else says what it depends on.
+	// value is "true" or "false".
 	value string
 	// does completes "kernlet ...", for someone who has asked for the other value.
 	does string
@@ -33,23 +39,20 @@ func always(name string, s stage, does string) gate { return gate{name, s, "true
 
 func never(name string, s stage, does string) gate { return gate{name, s, "false", does} }
 
-func byLevel(name string, s stage, does string) gate { return gate{name, s, "by version", does} }
-
 // featureGates warns of each gate that asks for what kernlet does not do, and says nothing of the others.
 func featureGates(t *translation, v value) error {
-	known := slices.Concat(strings.Fields(mootGates+foreignGates), []string{verifyPulls, string(alpha), string(beta)})
+	known := append(strings.Fields(mootGates+foreignGates),
+		verifyPulls, memoryQoS, podsAPI, seLinuxMount, string(alpha), string(beta))
 	for _, g := range fixedGates() {
 		known = append(known, g.name)
 	}
-	given := map[string]bool{}
 	for _, name := range slices.Sorted(maps.Keys(v.pairs)) {
-		on, err := parseSwitch(v.pairs[name])
-		if err != nil {
+		if _, err := parseSwitch(v.pairs[name]); err != nil {
 			t.warn("%s: the gate %q is set to %q, which is not true or false, and has no effect",
 				v.origin, name, v.pairs[name])
 			continue
 		}
-		if given[name] = on; slices.Contains(known, name) {
+		if slices.Contains(known, name) {
 			continue
 		}
 		hint := ""
@@ -58,17 +61,8 @@ func featureGates(t *translation, v value) error {
 		}
 		t.warn("%s: the gate %q is unknown to Kubernetes 1.34 to 1.37, and has no effect%s", v.origin, name, hint)
 	}
-	// A gate's own value comes before that of its stage.
-	asked := func(name string, s stage) (by, value string) {
-		for _, by := range []string{name, string(s)} {
-			if on, set := given[by]; set && by != "" {
-				return by, strconv.FormatBool(on)
-			}
-		}
-		return "", ""
-	}
 	for _, g := range fixedGates() {
-		switch by, value := asked(g.name, g.stage); {
+		switch by, value := t.asked(g.name, g.stage); {
 		case by == "" || value == g.value:
 		case by == g.name:
 			t.warn("%s: %s=%s has no effect: kernlet %s", v.origin, by, value, g.does)
@@ -76,7 +70,13 @@ func featureGates(t *translation, v value) error {
 			t.warn("%s: %s=%s has no effect on %s: kernlet %s", v.origin, by, value, g.name, g.does)
 		}
 	}
-	by, value := asked(verifyPulls, beta)
+	if _, value := t.asked(podsAPI, beta); value == "false" {
+		t.config.PodsAPI.Enabled = false
+	}
+	if _, value := t.asked(seLinuxMount, settled); value != "" {
+		t.config.Pods.SELinuxMount = map[string]string{"true": "always", "false": "never"}[value]
+	}
+	by, value := t.asked(verifyPulls, beta)
 	if value != "false" {
 		return nil
 	}
@@ -85,6 +85,31 @@ func featureGates(t *translation, v value) error {
 		return fmt.Errorf("%s=false turns off the check that %s asks for; remove one of them", by, policy.origin)
 	}
 	return t.set("images.credentials_verification", "never_verify")
+}
+
+// asked returns the value that a gate is given, if any, and by which name: its own comes before that of its stage.
+func (t *translation) asked(name string, s stage) (by, value string) {
+	for _, by := range []string{name, string(s)} {
+		if on, err := parseSwitch(t.values["featureGates"].pairs[by]); err == nil && by != "" {
+			return by, strconv.FormatBool(on)
+		}
+	}
+	return "", ""
+}
+
+func memoryThrottling(t *translation, v value) error {
+	factor, _ := strconv.ParseFloat(v.text, 64) // the config reports what is no number
+	switch by, gate := t.asked(memoryQoS, beta); {
+	case gate == "false":
+		t.noteNoEffect(v, "the gate "+by+" is off")
+	case runtime.GOOS != "linux":
+		t.noteNoEffect(v, "only Linux throttles memory")
+	case by != memoryQoS && factor == 0.9:
+		t.noteNoEffect(v, "0.9 is the unused default of older kubelets; to throttle memory, also set the gate MemoryQoS")
+	default:
+		return t.set("pods.memory_throttling_factor", v.text)
+	}
+	return nil
 }
 
 // parseSwitch also takes the words of YAML 1.1, as the kubelet does in a file.

@@ -12,20 +12,21 @@ import (
 )
 
 func TestFeatureGates(t *testing.T) {
-	const unverified = `images { credentials_verification = "never_verify" }`
+	const unverified, noPodsAPI = `images { credentials_verification = "never_verify" }`, `pods_api { enabled = false }`
 	for _, tc := range []struct{ gates, hcl, note string }{
 		{gates: "ExecProbeTimeout=true,MemoryQoS=false,HPAScaleToZero=true,EventedPLEG=true," + verifyPulls + "=true"},
 		{gates: "ExecProbeTimeout=false", note: "ExecProbeTimeout=false has no effect: kernlet fails an `exec` probe"},
-		{gates: "MemoryQoS=true", note: "MemoryQoS=true has no effect: kernlet does not throttle"},
-		{gates: "SELinuxMount=true", note: "only if the node reports 1.37"},
+		{gates: "MemoryQoS=true,PodsAPI=true"},
+		{gates: "PodsAPI=false", hcl: noPodsAPI},
+		{gates: "SELinuxMount=false", hcl: `pods { selinux_mount = "never" }`},
 		{gates: "NoSuchGate=true", note: `the gate "NoSuchGate" is unknown`},
 		{gates: "envfiles=true", note: "did you mean EnvFiles?"},
 		{gates: "EnvFiles=maybe", note: `"EnvFiles" is set to "maybe"`},
 		{gates: verifyPulls + "=", note: `is set to ""`},
 		{gates: verifyPulls + "=false", hcl: unverified},
 		{gates: "AllAlpha=true", note: "AllAlpha=true has no effect on CSIVolumeHealth: kernlet does not"},
-		{gates: "AllBeta=false", hcl: unverified, note: "AllBeta=false has no effect on EnvFiles"},
-		{gates: "AllBeta=false," + verifyPulls + "=true", note: "AllBeta=false has no effect on EnvFiles"},
+		{gates: "AllBeta=false", hcl: unverified + " " + noPodsAPI, note: "AllBeta=false has no effect on EnvFiles"},
+		{gates: "AllBeta=false," + verifyPulls + "=true", hcl: noPodsAPI, note: "AllBeta=false has no effect on EnvFiles"},
 	} {
 		hcl, notes, err := translate(t, nil, "--feature-gates="+tc.gates)
 		says := func(note string) bool { return strings.HasPrefix(note, "warning: ") && strings.Contains(note, tc.note) }
@@ -36,13 +37,13 @@ func TestFeatureGates(t *testing.T) {
 	}
 	_, notes, _ := translate(t, nil, "--feature-gates=AllAlpha=true,CSIVolumeHealth=false")
 	text := strings.Join(notes, "\n")
-	if strings.Contains(text, "CSIVolumeHealth") || strings.Contains(text, "MemoryQoS") {
+	if strings.Contains(text, "CSIVolumeHealth") || strings.Contains(text, "PodLevelResourceManagers") {
 		t.Errorf("AllAlpha reached a gate with its own value, or one in beta:\n%s", text)
 	}
 }
 
 func TestEachGateIsListedOnce(t *testing.T) {
-	names := append(strings.Fields(mootGates+foreignGates), verifyPulls)
+	names := append(strings.Fields(mootGates+foreignGates), verifyPulls, memoryQoS, podsAPI, seLinuxMount)
 	for _, g := range fixedGates() {
 		names = append(names, g.name)
 	}
@@ -50,6 +51,21 @@ func TestEachGateIsListedOnce(t *testing.T) {
 	for i, name := range names[1:] {
 		if name == names[i] {
 			t.Errorf("%s is listed twice", name)
+		}
+	}
+}
+
+func TestMemoryThrottlingFactor(t *testing.T) {
+	for text, want := range map[string]string{
+		"0.8":                                   "pods { memory_throttling_factor = 0.8 }",
+		"0.9":                                   "0.9 is the unused default",
+		"0.9\nfeatureGates: {MemoryQoS: true}":  "pods { memory_throttling_factor = 0.9 }",
+		"0.8\nfeatureGates: {MemoryQoS: false}": "the gate MemoryQoS is off",
+		"1.5":                                   "must be from 0 to 1",
+	} {
+		hcl, notes, err := translate(t, map[string]string{"c": header + "memoryThrottlingFactor: " + text}, "--config=c")
+		if got := fmt.Sprint(hcl, notes, err); !strings.Contains(got, want) || hcl != "" && notes != nil {
+			t.Errorf("%s: got %s", text, got)
 		}
 	}
 }

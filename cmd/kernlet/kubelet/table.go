@@ -68,6 +68,8 @@ func honouredSettings() []setting {
 			by(caseless("pods.swap", swapBehaviors()...), "the value is `NoSwap` or `LimitedSwap`"),
 		honoured("memoryReservationPolicy", "", text, "pods.protect_memory").
 			by(caseless("pods.protect_memory", reservationPolicies()...), "the value is `None` or `TieredReservation`"),
+		honoured("memoryThrottlingFactor", "", exact, "pods.memory_throttling_factor").by(memoryThrottling,
+			"0.9 counts only with the gate `MemoryQoS`, because older kubelets write that default and do not throttle"),
 		honoured("staticPodPath", "pod-manifest-path", path, "static_pods.path"),
 		honoured("staticPodURL", "manifest-url", text, "static_pods.url"),
 		honoured("staticPodURLHeader", "manifest-url-header", headers, "static_pods.url_headers").
@@ -212,7 +214,6 @@ func ineffectiveSettings() []setting {
 		noEffect("systemCgroups", "system-cgroups", text,
 			"kernlet leaves system processes in the cgroups that the service manager gave them"),
 		noEffect("cpuManagerReconcilePeriod", "cpu-manager-reconcile-period", text, eventDriven),
-		noEffect("memoryThrottlingFactor", "", exact, "kernlet does not throttle memory"),
 		noEffect("kernelMemcgNotification", "kernel-memcg-notification", boolean,
 			"kernlet chooses how to detect memory pressure, whatever this setting says"),
 		noEffect("containerLogMaxWorkers", "", exact, "kernlet rotates one log at a time"),

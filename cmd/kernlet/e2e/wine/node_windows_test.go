@@ -3,7 +3,9 @@ package wine
 
 import (
 	"context"
+	"encoding/binary"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -239,11 +241,20 @@ func checkService(t *testing.T, r *runtime) {
 	logged := func(text string) func() bool {
 		return func() bool { log, _ := os.ReadFile(logFile); return strings.Contains(string(log), text) }
 	}
+	configure(t, "shutdown { grace_period = \"5m\" }\n")
 	check(t, service.Start())
 	eventually(t, "the service runs", logged("running:"))
+	eventually(t, "Windows would wait for the pods, their statuses and the agent", func() bool {
+		var timeout [4]byte
+		state, err := service.Query()
+		check(t, errors.Join(err, windows.QueryServiceConfig2(service.Handle, windows.SERVICE_CONFIG_PRESHUTDOWN_INFO,
+			&timeout[0], 4, new(uint32))))
+		return state.Accepts&svc.AcceptPreShutdown != 0 && binary.NativeEndian.Uint32(timeout[:]) == 340_000
+	})
 
 	notepad(t, `C:\etc\resolv.conf`, "nameserver 192.0.2.99 # ours\nsearch file.example\n")
-	configure(t, "plugin \"dns\" \"windows\" {\n  config { resolv_conf = \"C:/etc/resolv.conf\" }\n}\n")
+	configure(t, "shutdown { grace_period = \"5m\" }\n"+
+		"plugin \"dns\" \"windows\" {\n  config { resolv_conf = \"C:/etc/resolv.conf\" }\n}\n")
 	_, err = service.Control(svc.ParamChange)
 	check(t, err)
 	eventually(t, "the plugins are reloaded", logged("plugins reloaded"))

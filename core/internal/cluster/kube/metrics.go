@@ -10,6 +10,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/kernlet/kernlet/core/internal/sys/histogram"
 )
 
 // requestMetrics measure requests, under client-go's names.
@@ -23,10 +25,10 @@ func newRequestMetrics(registry prometheus.Registerer) requestMetrics {
 		requests: promauto.With(registry).NewCounterVec(prometheus.CounterOpts{
 			Name: "rest_client_requests_total", Help: "Requests to the API server.",
 		}, []string{"code", "method", "host"}),
-		durations: promauto.With(registry).NewHistogramVec(prometheus.HistogramOpts{
+		durations: promauto.With(registry).NewHistogramVec(histogram.WithNative(prometheus.HistogramOpts{
 			Name: "rest_client_request_duration_seconds", Help: "How long requests to the API server took, watches aside.",
 			Buckets: []float64{0.005, 0.025, 0.1, 0.25, 0.5, 1, 2, 4, 8, 15, 30, 60},
-		}, []string{"verb", "host"}),
+		}), []string{"verb", "host"}),
 	}
 }
 

@@ -46,8 +46,9 @@ type Manager struct {
 	options Options
 	writers sync.WaitGroup
 
-	mu    sync.Mutex
-	slots map[types.UID]*slot
+	mu      sync.Mutex
+	slots   map[types.UID]*slot
+	watches map[*Watch]bool
 }
 
 // slot is one pod's state, under its own UID. For a static pod, stored is its mirror.
@@ -76,7 +77,7 @@ type slot struct {
 
 // New returns a manager that writes until ctx ends.
 func New(ctx context.Context, options Options) *Manager {
-	return &Manager{ctx: ctx, options: options, slots: map[types.UID]*slot{}}
+	return &Manager{ctx: ctx, options: options, slots: map[types.UID]*slot{}, watches: map[*Watch]bool{}}
 }
 
 // Wait returns once the manager's context has ended and its writers have returned.
@@ -96,6 +97,7 @@ func (m *Manager) Begin(pod *v1.Pod) {
 		s.stored = podspec.WithoutOrigin(pod)
 	}
 	m.slots[pod.UID] = s
+	m.tellWatches(pod.UID)
 }
 
 // Forget drops a pod's slot.
@@ -107,6 +109,7 @@ func (m *Manager) Forget(pod *v1.Pod) {
 		m.wakeWriter(s)
 	}
 	delete(m.slots, pod.UID)
+	m.tellWatches(pod.UID)
 }
 
 // Report takes a worker's newest status. Only once finished is set may the pod be deleted from the API server.
@@ -136,8 +139,9 @@ func (m *Manager) Observe(uid types.UID, stored *v1.Pod) {
 func (m *Manager) Refresh() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	for _, s := range m.slots {
+	for uid, s := range m.slots {
 		m.wakeWriter(s)
+		m.tellWatches(uid)
 	}
 }
 
@@ -147,6 +151,7 @@ func (m *Manager) change(uid types.UID, edit func(*slot)) {
 	if s := m.slots[uid]; s != nil {
 		edit(s)
 		m.wakeWriter(s)
+		m.tellWatches(uid)
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
+	"github.com/kernlet/kernlet/core/internal/sys/histogram"
 	pluginv1 "github.com/kernlet/kernlet/proto/kernlet/plugin/v1"
 )
 
@@ -30,10 +31,10 @@ type metrics struct {
 func newMetrics(registerer prometheus.Registerer, instances func() []*Instance) *metrics {
 	perPlugin, perCall := []string{"kind", "plugin"}, []string{"kind", "plugin", "method"}
 	m := &metrics{
-		durations: promauto.With(registerer).NewHistogramVec(prometheus.HistogramOpts{
+		durations: promauto.With(registerer).NewHistogramVec(histogram.WithNative(prometheus.HistogramOpts{
 			Name: "kernlet_plugin_call_duration_seconds", Help: "How long calls to a plugin took.",
 			Buckets: prometheus.ExponentialBuckets(0.001, 4, 9),
-		}, perCall),
+		}), perCall),
 		errors: promauto.With(registerer).NewCounterVec(prometheus.CounterOpts{
 			Name: "kernlet_plugin_call_errors_total", Help: "Calls to a plugin that failed.",
 		}, perCall),

@@ -117,7 +117,6 @@ func describeVolume(pod *v1.Pod, volume *v1.Volume, bound *boundClaim, node *v1.
 	var err error
 	if bound != nil {
 		spec.Name, spec.Claim = folderName(pod, bound.volume.Name), bound.describe()
-		spec.Claim.SelinuxLabels = mountLabels(pod, spec.GetClaim(), node.NodeInfo.KubeletVersion)
 		spec.ReadOnly = claimReadOnly(pod, bound.claim.Name)
 		spec.Type, spec.Source, err = onlyField(&bound.volume.Spec.PersistentVolumeSource)
 	} else {

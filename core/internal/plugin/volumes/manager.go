@@ -33,6 +33,8 @@ import (
 // Options configures a Manager.
 type Options struct {
 	RootDir string
+	// SELinuxMount is the setting pods.selinux_mount.
+	SELinuxMount string
 	// Client is nil on a standalone node.
 	Client  *kube.Client
 	Objects *objects.Cache

@@ -10,6 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
+	"github.com/kernlet/kernlet/core/internal/sys/histogram"
 	volumev1 "github.com/kernlet/kernlet/proto/kernlet/volume/v1"
 )
 
@@ -48,10 +49,10 @@ func (v *volume) kind() kind {
 type operations struct{ durations *prometheus.HistogramVec }
 
 func newOperations(registry prometheus.Registerer) operations {
-	return operations{promauto.With(registry).NewHistogramVec(prometheus.HistogramOpts{
+	return operations{promauto.With(registry).NewHistogramVec(histogram.WithNative(prometheus.HistogramOpts{
 		Name: "storage_operation_duration_seconds", Help: "How long it took to set up or tear down a volume, or to fail.",
 		Buckets: []float64{0.1, 0.25, 0.5, 1, 2.5, 5, 10, 15, 25, 50, 120, 300, 600},
-	}, []string{"volume_plugin", "operation_name", "status", "migrated"})}
+	}), []string{"volume_plugin", "operation_name", "status", "migrated"})}
 }
 
 func (o operations) setUp(k kind, began time.Time, succeeded bool) {

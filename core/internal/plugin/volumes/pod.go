@@ -127,6 +127,9 @@ func (p *podVolumes) reconcile() {
 			continue
 		}
 		spec, err := describeVolume(p.pod, v.source, v.bound, node)
+		if claim := spec.GetClaim(); claim != nil {
+			claim.SelinuxLabels = mountLabels(p.pod, claim, labelsShared(p.options.SELinuxMount, node.NodeInfo.KubeletVersion))
+		}
 		var server *populator
 		if err == nil {
 			server, err = p.populators.route(spec, v.source, v.bound)

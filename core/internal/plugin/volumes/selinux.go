@@ -16,13 +16,18 @@ import (
 // seLinuxMountLevel is the first at which a volume that pods can share is mounted with a context by default.
 const seLinuxMountLevel node.Level = 37
 
+// labelsShared says whether a volume that pods can share is mounted with their label by default.
+func labelsShared(setting, version string) bool {
+	return setting == "always" ||
+		setting != "never" && node.ParseLevel(strings.TrimPrefix(version, "v")) >= seLinuxMountLevel
+}
+
 // mountLabels returns the SELinux labels of the containers that mount a claim, or none if the runtime is to
-// relabel its files. version is the node's kubelet version.
-func mountLabels(pod *v1.Pod, claim *volumev1.Claim, version string) (labels []*volumev1.SELinuxLabel) {
+// relabel its files.
+func mountLabels(pod *v1.Pod, claim *volumev1.Claim, shared bool) (labels []*volumev1.SELinuxLabel) {
 	security := cmp.Or(pod.Spec.SecurityContext, &v1.PodSecurityContext{})
 	policy := ptr.Deref(security.SELinuxChangePolicy, "")
-	byDefault := slices.Equal(claim.GetAccessModes(), []string{string(v1.ReadWriteOncePod)}) ||
-		node.ParseLevel(strings.TrimPrefix(version, "v")) >= seLinuxMountLevel
+	byDefault := shared || slices.Equal(claim.GetAccessModes(), []string{string(v1.ReadWriteOncePod)})
 	if policy != v1.SELinuxChangePolicyMountOption && (policy != "" || !byDefault) {
 		return nil
 	}

@@ -40,7 +40,8 @@ func TestWhichVolumesGetAnSELinuxContext(t *testing.T) {
 			pod.Spec.SecurityContext.SELinuxChangePolicy = &tc.policy
 		}
 		var got []string
-		for _, label := range mountLabels(pod, &volumev1.Claim{Name: "data", AccessModes: []string{tc.mode}}, tc.version) {
+		bound := &volumev1.Claim{Name: "data", AccessModes: []string{tc.mode}}
+		for _, label := range mountLabels(pod, bound, labelsShared("auto", tc.version)) {
 			got = append(got, label.GetLevel())
 		}
 		if !slices.Equal(got, tc.want) {
@@ -72,4 +73,10 @@ func TestAChangeOfLevelReachesVolumesThatAreAlreadyAskedFor(t *testing.T) {
 		}
 	}
 	r.watchNode(t.Context())
+}
+
+func TestTheSettingComesBeforeTheLevel(t *testing.T) {
+	if labelsShared("never", "v1.37.0") || !labelsShared("always", "v1.34.0") {
+		t.Error("the level decided")
+	}
 }

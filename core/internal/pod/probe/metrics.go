@@ -6,6 +6,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	v1 "k8s.io/api/core/v1"
+
+	"github.com/kernlet/kernlet/core/internal/sys/histogram"
 )
 
 // Metrics are the series of /metrics/probes, under the kubelet's names.
@@ -20,9 +22,9 @@ func NewMetrics(registry prometheus.Registerer) *Metrics {
 		total: promauto.With(registry).NewCounterVec(prometheus.CounterOpts{
 			Name: "prober_probe_total", Help: "Probes of a container, by kind and result.",
 		}, []string{"probe_type", "result", "container", "pod", "namespace", "pod_uid"}),
-		duration: promauto.With(registry).NewHistogramVec(prometheus.HistogramOpts{
+		duration: promauto.With(registry).NewHistogramVec(histogram.WithNative(prometheus.HistogramOpts{
 			Name: "prober_probe_duration_seconds", Help: "How long a container took to pass a probe.",
-		}, []string{"probe_type", "container", "pod", "namespace"}),
+		}), []string{"probe_type", "container", "pod", "namespace"}),
 	}
 }
 

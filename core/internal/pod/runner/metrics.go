@@ -6,6 +6,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
+	"github.com/kernlet/kernlet/core/internal/sys/histogram"
 	"github.com/kernlet/kernlet/core/podspec"
 )
 
@@ -31,13 +32,13 @@ func newMetrics(registry prometheus.Registerer) *metrics {
 			"Sandboxes with a user namespace that the runtime was asked to start."),
 		userNamespacedErrors: counter("kubelet_started_user_namespaced_pods_errors_total",
 			"Sandboxes with a user namespace that failed to start, or in which a container did."),
-		podStart: registered.NewHistogram(prometheus.HistogramOpts{
+		podStart: registered.NewHistogram(histogram.WithNative(prometheus.HistogramOpts{
 			Name: "kubelet_pod_start_duration_seconds", Help: "Time from a pod's arrival until all its containers run.",
 			Buckets: []float64{0.1, 0.25, 0.5, 1, 2, 3, 4, 5, 6, 8, 10, 20, 30, 45, 60, 120, 300, 600, 1800, 3600},
-		}),
-		work: registered.NewHistogramVec(prometheus.HistogramOpts{
+		})),
+		work: registered.NewHistogramVec(histogram.WithNative(prometheus.HistogramOpts{
 			Name: "kubelet_pod_worker_duration_seconds", Help: "How long it took to act on a change to a pod.",
-		}, []string{"operation_type"}),
+		}), []string{"operation_type"}),
 		starts: registered.NewCounterVec(prometheus.CounterOpts{
 			Name: "kubelet_started_containers_total", Help: "Containers that the runtime was asked to start.",
 		}, []string{"container_type"}),

@@ -5,6 +5,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/component-helpers/nodedeclaredfeatures/features"
+	"k8s.io/component-helpers/nodedeclaredfeatures/features/extendwebsocketstokubelet"
 	"k8s.io/component-helpers/nodedeclaredfeatures/features/inplacepodresize"
 	"k8s.io/component-helpers/nodedeclaredfeatures/features/restartallcontainers"
 	"k8s.io/component-helpers/nodedeclaredfeatures/types"
@@ -12,7 +13,7 @@ import (
 
 // DeclaredFeatures is the Node's status.declaredFeatures, sorted. The scheduler and the API server go by it.
 func DeclaredFeatures(os string) []string {
-	declared := []string{restartallcontainers.Feature.Name()}
+	declared := []string{restartallcontainers.Feature.Name(), extendwebsocketstokubelet.Feature.Name()}
 	if os == string(v1.Linux) {
 		declared = append(declared, inplacepodresize.PodLevelResourcesResizeFeature.Name(),
 			inplacepodresize.NonSidecarInitContainerResizeFeature.Name())

@@ -13,6 +13,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"google.golang.org/grpc"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/kernlet/kernlet/core/internal/sys/histogram"
 )
 
 // metrics measure calls and lists, under the kubelet's names. A nil one measures nothing.
@@ -32,18 +34,18 @@ func (c *Client) RegisterMetrics(registry prometheus.Registerer) {
 		errors: registered.NewCounterVec(prometheus.CounterOpts{
 			Name: "kubelet_runtime_operations_errors_total", Help: "Calls to the container runtime that failed.",
 		}, byOperation),
-		durations: registered.NewHistogramVec(prometheus.HistogramOpts{
+		durations: registered.NewHistogramVec(histogram.WithNative(prometheus.HistogramOpts{
 			Name: "kubelet_runtime_operations_duration_seconds", Help: "How long calls to the container runtime took.",
 			Buckets: prometheus.ExponentialBuckets(0.005, 2.5, 14),
-		}, byOperation),
-		listDuration: registered.NewHistogram(prometheus.HistogramOpts{
+		}), byOperation),
+		listDuration: registered.NewHistogram(histogram.WithNative(prometheus.HistogramOpts{
 			Name: "kubelet_pleg_relist_duration_seconds", Help: "How long it took to list all of the runtime's pods.",
-		}),
-		listInterval: registered.NewHistogram(prometheus.HistogramOpts{
+		})),
+		listInterval: registered.NewHistogram(histogram.WithNative(prometheus.HistogramOpts{
 			Name: "kubelet_pleg_relist_interval_seconds", Help: "Time from the start of one such list to that of the next.",
 			// The kubelet's buckets end at 10 s, which every quantile of a relistPeriod would be rounded down to.
 			Buckets: slices.Concat(prometheus.DefBuckets, []float64{30, 60, 65, 120, 300}),
-		}),
+		})),
 	}
 }
 

@@ -36,6 +36,10 @@ type Builder struct {
 	// Both are zero where the kernel cannot do it.
 	SwapBytes     int64
 	ProtectMemory bool
+	// Throttling takes AllocatableBytes for the limit of a container that has none.
+	Throttling       cgroup.Throttling
+	AllocatableBytes int64
+	cgroupV2         bool
 	// Exclusive, if set, says whether a container has CPUs of its own.
 	Exclusive func(pod types.UID, container string) bool
 	// ThermalPaths are the CPUs' throttle counters, which are hidden since they leak what other pods do.
@@ -48,6 +52,7 @@ type Builder struct {
 // OnThisMachine returns the builder with the fields set that follow from the CPUs and the kernel.
 func (b Builder) OnThisMachine(kernel cgroup.Kernel, singleProcessOOMKill bool) Builder {
 	b.CPUs, b.HugePageSizes, b.Unified = runtime.NumCPU(), kernel.HugePageSizes, map[string]string{}
+	b.cgroupV2 = kernel.Unified
 	b.ThermalPaths, _ = filepath.Glob("/sys/devices/system/cpu/cpu*/thermal_throttle")
 	if kernel.Unified && !singleProcessOOMKill {
 		b.Unified["memory.oom.group"] = "1"

@@ -1,6 +1,7 @@
 package criconfig
 
 import (
+	"cmp"
 	"maps"
 	"strconv"
 
@@ -14,7 +15,13 @@ import (
 
 // Update returns the request that gives a running container the resources in its spec.
 func (b Builder) Update(pod *v1.Pod, c podspec.Container, id string) *runtimeapi.UpdateContainerResourcesRequest {
-	return &runtimeapi.UpdateContainerResourcesRequest{ContainerId: id, Linux: b.resources(pod, c)}
+	resources := b.resources(pod, c)
+	if b.cgroupV2 {
+		// A threshold from the old size, or from an earlier config, must not outlast the resize.
+		resources.Unified = maps.Clone(resources.GetUnified())
+		resources.Unified[cgroup.MemoryHigh] = b.memoryHigh(pod, c)
+	}
+	return &runtimeapi.UpdateContainerResourcesRequest{ContainerId: id, Linux: resources}
 }
 
 func (b Builder) resources(pod *v1.Pod, c podspec.Container) *runtimeapi.LinuxContainerResources {
@@ -39,12 +46,15 @@ func (b Builder) resources(pod *v1.Pod, c podspec.Container) *runtimeapi.LinuxCo
 }
 
 func (b Builder) unified(pod *v1.Pod, c podspec.Container) map[string]string {
-	if !b.ProtectMemory && b.SwapBytes == 0 {
+	if !b.ProtectMemory && b.SwapBytes == 0 && b.Throttling == 0 {
 		return b.Unified
 	}
 	files, class, request := maps.Clone(b.Unified), podspec.QOS(pod), c.Resources.Requests.Memory().Value()
 	if b.ProtectMemory {
 		maps.Copy(files, cgroup.Protection(class, request))
+	}
+	if high := b.memoryHigh(pod, c); high != cgroup.Unthrottled {
+		files[cgroup.MemoryHigh] = high
 	}
 	// A container whose request is its limit has said that it wants all of its memory in RAM.
 	if b.SwapBytes > 0 && class == v1.PodQOSBurstable && !podspec.IsCritical(pod) &&
@@ -53,6 +63,14 @@ func (b Builder) unified(pod *v1.Pod, c podspec.Container) map[string]string {
 		files["memory.swap.max"] = strconv.FormatInt(int64(share*float64(b.SwapBytes)), 10)
 	}
 	return files
+}
+
+func (b Builder) memoryHigh(pod *v1.Pod, c podspec.Container) string {
+	limit := c.Resources.Limits.Memory().Value()
+	if limit == 0 && pod.Spec.Resources != nil && !pod.Spec.Resources.Limits.Memory().IsZero() {
+		return cgroup.Unthrottled // the pod's cgroup throttles it
+	}
+	return b.Throttling.Threshold(c.Resources.Requests.Memory().Value(), cmp.Or(limit, b.AllocatableBytes))
 }
 
 func (b Builder) amounts(requests, limits v1.ResourceList) *runtimeapi.LinuxContainerResources {

@@ -30,9 +30,7 @@ func (s *Server) routeDebugging() {
 	debugging(s.portForward, upgrades("/portForward", "")...)
 	debugging(s.run, "POST /run/{namespace}/{pod}/{container}", "POST /run/{namespace}/{pod}/{uid}/{container}")
 	debugging(s.runningPods, "GET /runningpods", "GET /runningpods/{$}")
-	debugging(func(http.ResponseWriter, *http.Request) error {
-		return refuse(http.StatusNotImplemented, "kernlet does not checkpoint containers")
-	}, "POST /checkpoint/")
+	debugging(s.checkpoint, "POST /checkpoint/{namespace}/{pod}/{container}")
 	route(s.options.Debugging && s.options.SystemLogDir != "", "system_logs", s.systemLogs, "GET /logs/")
 	route(s.options.Profiling, "profiling", profile, "/debug/pprof/{name...}")
 }

@@ -51,6 +51,8 @@ type Options struct {
 
 	// Debugging serves logs, exec, attach, port-forward, run and /runningpods.
 	Debugging bool
+	// CheckpointDir takes the archives that /checkpoint asks for.
+	CheckpointDir string
 	// SystemLogDir, if set, is served under /logs/ beside those.
 	SystemLogDir string
 	// Journalctl, if set, is the program that answers queries under /logs/.

@@ -108,7 +108,8 @@ func TestAccess(t *testing.T) {
 		{"get:proxy", "GET /containerLogs/ns/p/c?tailLines=-1", 400},
 		{"create:proxy", "POST /portForward/ns/p?port=65536", 400},
 		{"get:proxy", "GET /debug/pprof/heap", 405},
-		{"create:checkpoint", "POST /checkpoint/ns/p/c", 501},
+		{"create:checkpoint", "POST /checkpoint/ns/p/other", 404},
+		{"create:proxy", "POST /checkpoint/ns/p/c", 403},
 	} {
 		if got := ask(tc.token, tc.request); got != tc.want {
 			t.Errorf("%s as %q: got %d, want %d", tc.request, tc.token, got, tc.want)

@@ -13,6 +13,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	v1 "k8s.io/api/core/v1"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+	"k8s.io/streaming/pkg/httpstream/wsstream"
 
 	"github.com/kernlet/kernlet/core/internal/runtime/cri"
 )
@@ -59,14 +60,15 @@ func (s *Server) exec(w http.ResponseWriter, r *http.Request) error {
 	}
 	ctx, cancel := s.bounded(r)
 	defer cancel()
+	c.stderr = c.stderr && !c.tty
 	answer, err := s.options.Runtime.Exec(ctx, &runtimeapi.ExecRequest{
 		ContainerId: id, Cmd: r.URL.Query()[v1.ExecCommandParam], Tty: c.tty, Stdin: c.stdin,
-		Stdout: c.stdout, Stderr: c.stderr && !c.tty,
+		Stdout: c.stdout, Stderr: c.stderr,
 	})
 	if err != nil {
 		return err
 	}
-	return s.proxy(w, r, answer.GetUrl())
+	return s.stream(w, r, answer.GetUrl(), &c)
 }
 
 func (s *Server) attach(w http.ResponseWriter, r *http.Request) error {
@@ -78,13 +80,14 @@ func (s *Server) attach(w http.ResponseWriter, r *http.Request) error {
 	ctx, cancel := s.bounded(r)
 	defer cancel()
 	// A container has a terminal or not from its start, whatever the client wishes.
+	c.tty, c.stderr = spec.TTY, c.stderr && !c.tty && !spec.TTY
 	answer, err := s.options.Runtime.Attach(ctx, &runtimeapi.AttachRequest{
-		ContainerId: id, Tty: spec.TTY, Stdin: c.stdin, Stdout: c.stdout, Stderr: c.stderr && !c.tty && !spec.TTY,
+		ContainerId: id, Tty: c.tty, Stdin: c.stdin, Stdout: c.stdout, Stderr: c.stderr,
 	})
 	if err != nil {
 		return err
 	}
-	return s.proxy(w, r, answer.GetUrl())
+	return s.stream(w, r, answer.GetUrl(), &c)
 }
 
 func (s *Server) portForward(w http.ResponseWriter, r *http.Request) error {
@@ -111,7 +114,7 @@ func (s *Server) portForward(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return s.proxy(w, r, answer.GetUrl())
+	return s.stream(w, r, answer.GetUrl(), nil)
 }
 
 func parsePorts(lists []string) ([]int32, error) {
@@ -128,14 +131,20 @@ func parsePorts(lists []string) ([]int32, error) {
 	return ports, nil
 }
 
-// proxy joins the client to the runtime's streaming server. After the upgrade it only copies bytes,
-// so it carries every version of SPDY and WebSocket that the two agree on.
-func (s *Server) proxy(w http.ResponseWriter, r *http.Request, location string) error {
+// stream joins the client to the runtime's streaming server. command is nil for a port-forward.
+func (s *Server) stream(w http.ResponseWriter, r *http.Request, location string, command *channels) error {
 	target, err := url.Parse(location)
 	if err != nil {
 		return fmt.Errorf("the runtime's streaming address: %w", err)
 	}
 	target.Scheme = cmp.Or(target.Scheme, "http")
+	switch {
+	case command != nil && wsstream.IsWebSocketRequestWithStreamCloseProtocol(r):
+		return s.translateCommand(w, r, target, *command)
+	case command == nil && wsstream.IsWebSocketRequestWithTunnelingProtocol(r):
+		return s.tunnelPortForward(w, r, target)
+	}
+	// After the upgrade this only copies bytes, so it carries every protocol that the two agree on.
 	(&httputil.ReverseProxy{
 		Transport: s.streams,
 		Rewrite: func(request *httputil.ProxyRequest) {

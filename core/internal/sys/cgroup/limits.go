@@ -5,6 +5,7 @@ package cgroup
 import (
 	"fmt"
 	"maps"
+	"os"
 	"strconv"
 	"strings"
 	"time"
@@ -34,6 +35,7 @@ type Options struct {
 	QoSReserve   QoSReserve
 	// ProtectMemory keeps the memory that pods have requested from being reclaimed. It needs cgroup v2.
 	ProtectMemory bool
+	Throttling    Throttling
 	// Exclusive, if set, says whether a pod has CPUs of its own. A quota would only throttle it.
 	Exclusive func(types.UID) bool
 	Kernel    Kernel
@@ -108,6 +110,25 @@ func protection(hard, soft int64) map[string]string {
 	return map[string]string{"memory.min": strconv.FormatInt(hard, 10), "memory.low": strconv.FormatInt(soft, 10)}
 }
 
+// Throttling says how far from its request to its limit a cgroup's memory is throttled: a factor up to 1, or zero for
+// never. It needs cgroup v2.
+type Throttling float64
+
+// The file that throttles memory, and its value for no throttling.
+const (
+	MemoryHigh  = "memory.high"
+	Unthrottled = "max"
+)
+
+// Threshold returns the value of MemoryHigh, which is a whole number of pages above the request.
+func (t Throttling) Threshold(request, limit int64) string {
+	page := int64(os.Getpagesize())
+	if high := (request + int64(float64(limit-request)*float64(t))) / page * page; high > request {
+		return strconv.FormatInt(high, 10)
+	}
+	return Unthrottled
+}
+
 func (o Options) podLimits(pod *v1.Pod) limits {
 	requests := podspec.Requests(pod)
 	l := limits{shares: leastShares, pids: max(o.PodPIDs, 0), hugePages: HugePages(requests)}
@@ -124,6 +145,12 @@ func (o Options) podLimits(pod *v1.Pod) limits {
 	if memory, limited := podspec.Limit(pod, v1.ResourceMemory); limited {
 		l.memory = memory.Value()
 	}
+	// Pod-level resources are shared by containers that need have no limits of their own.
+	if o.Kernel.Unified && pod.Spec.Resources != nil {
+		files := map[string]string{MemoryHigh: o.Throttling.Threshold(requests.Memory().Value(), l.memory)}
+		maps.Copy(files, l.unified)
+		l.unified = files
+	}
 	return l
 }
 
@@ -135,8 +162,17 @@ func (l limits) wider(other limits) limits {
 		}
 		return max(a, b)
 	}
+	files := maps.Clone(l.unified)
+	if files[MemoryHigh] != "" {
+		// What is no number is no limit.
+		own, _ := strconv.ParseInt(files[MemoryHigh], 10, 64)
+		others, _ := strconv.ParseInt(other.unified[MemoryHigh], 10, 64)
+		if files[MemoryHigh] = Unthrottled; larger(own, others) > 0 {
+			files[MemoryHigh] = strconv.FormatInt(larger(own, others), 10)
+		}
+	}
 	return limits{
 		shares: max(l.shares, other.shares), quota: larger(l.quota, other.quota), memory: larger(l.memory, other.memory),
-		pids: l.pids, hugePages: maps.Clone(l.hugePages), unified: l.unified,
+		pids: l.pids, hugePages: maps.Clone(l.hugePages), unified: files,
 	}
 }

@@ -3,6 +3,8 @@ package cgroup
 import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/kernlet/kernlet/core/internal/sys/histogram"
 )
 
 // operation is the kubelet's name for a change to a cgroup.
@@ -15,9 +17,9 @@ const (
 )
 
 func newDurations(registry prometheus.Registerer) *prometheus.HistogramVec {
-	return promauto.With(registry).NewHistogramVec(prometheus.HistogramOpts{
+	return promauto.With(registry).NewHistogramVec(histogram.WithNative(prometheus.HistogramOpts{
 		Name: "kubelet_cgroup_manager_duration_seconds", Help: "How long changes to pods' and QoS classes' cgroups took.",
-	}, []string{"operation_type"})
+	}), []string{"operation_type"})
 }
 
 func (t *Tree) timer(o operation) *prometheus.Timer {

@@ -43,7 +43,9 @@ type Options struct {
 	Reported func() bool
 	// Announce hears that a shutdown has begun or was called off.
 	Announce func(shuttingDown bool)
-	Log      hclog.Logger
+	// Delay is that of a Windows service, and nil elsewhere. It has a shutdown wait up to limit for stopPods.
+	Delay func(limit time.Duration, stopPods func()) error
+	Log   hclog.Logger
 }
 
 // Manager stops the pods when the machine is about to power off.
@@ -54,8 +56,8 @@ type Manager struct {
 
 // New fails where a shutdown cannot be delayed but the periods ask for it.
 func New(options Options) (*Manager, error) {
-	if options.Periods.total() > 0 && errUnsupported != nil {
-		return nil, errUnsupported
+	if err := options.check(); err != nil {
+		return nil, err
 	}
 	return &Manager{options: options}, nil
 }

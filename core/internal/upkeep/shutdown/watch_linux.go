@@ -20,7 +20,7 @@ const (
 	delayFile = "/etc/systemd/logind.conf.d/99-kubelet.conf"
 )
 
-var errUnsupported error
+func (Options) check() error { return nil }
 
 // watch holds a delay lock at systemd-logind, and lets it go once the pods have stopped. It ends only with an error.
 func (m *Manager) watch(ctx context.Context) error {

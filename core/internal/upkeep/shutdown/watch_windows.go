@@ -5,6 +5,21 @@ import (
 	"errors"
 )
 
-var errUnsupported = errors.New("the shutdown block needs systemd-logind, which Windows lacks; remove it")
+func (o Options) check() error {
+	if o.Periods.total() > 0 && o.Delay == nil {
+		return errors.New("on Windows the shutdown block needs the agent to run as a service; remove it")
+	}
+	return nil
+}
 
-func (*Manager) watch(context.Context) error { return errUnsupported }
+// watch ends only with an error. Windows never calls off a shutdown that it has announced.
+func (m *Manager) watch(ctx context.Context) error {
+	if err := m.options.Delay(m.options.Periods.total()+statusAllowance, func() {
+		m.set(true)
+		m.stopPods(ctx)
+	}); err != nil {
+		return err
+	}
+	<-ctx.Done()
+	return ctx.Err()
+}
