@@ -4,7 +4,6 @@ import (
 	"context"
 	"maps"
 	"net/http"
-	"path/filepath"
 	"slices"
 	"time"
 
@@ -17,6 +16,7 @@ import (
 	"github.com/kernlet/kernlet/core/internal/pod/admit"
 	"github.com/kernlet/kernlet/core/internal/runtime/images"
 	"github.com/kernlet/kernlet/core/internal/sys/cgroup"
+	"github.com/kernlet/kernlet/core/internal/sys/kubeletstate"
 	"github.com/kernlet/kernlet/core/internal/upkeep/eviction"
 	"github.com/kernlet/kernlet/core/internal/upkeep/imagegc"
 	"github.com/kernlet/kernlet/core/internal/upkeep/logrotate"
@@ -47,7 +47,10 @@ func (a *agent) newUpkeep(front frontend, cgroups *cgroup.Tree) (upkeepParts, er
 	front.server.Handle("/metrics/cadvisor", http.HandlerFunc(meter.ServeCadvisor))
 	a.metrics.MustRegister(meter.ClaimMetrics())
 
-	pulls, err := images.OpenRecords(filepath.Join(c.Node.RootDir, "kernlet", "image-pulls"), a.log.Named("images"))
+	pulls, err := images.OpenRecords(images.RecordsDir(c.Node.RootDir), a.log.Named("images"))
+	if err == nil {
+		err = pulls.Inherit(kubeletstate.Root(c.Node.RootDir))
+	}
 	if err != nil {
 		return upkeepParts{}, err
 	}
@@ -81,7 +84,7 @@ func (a *agent) newUpkeep(front frontend, cgroups *cgroup.Tree) (upkeepParts, er
 	stopper, err := shutdown.New(shutdown.Options{
 		Periods: shutdown.NewPeriods(c.Shutdown.ByPriority, c.Shutdown.GracePeriod, c.Shutdown.CriticalGracePeriod),
 		Pods:    pods.statuses.Active, Reported: pods.statuses.Written,
-		Announce: cluster.node.SetShuttingDown, Log: a.log.Named("shutdown"),
+		Announce: cluster.node.SetShuttingDown, Delay: a.options.DelayShutdown, Log: a.log.Named("shutdown"),
 		Stop: func(ctx context.Context, pod *v1.Pod, grace time.Duration) error {
 			return pods.pool.Evict(ctx, pod.UID, worker.Termination{
 				Reason: worker.ReasonNodeShutdown, Message: shutdown.StopMessage, Grace: &grace, Disruption: true,

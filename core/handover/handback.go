@@ -23,6 +23,10 @@ func (n Node) HandBack(ctx context.Context, runtimeEndpoint string) error {
 	if conn, err := endpoint.Dial(ctx, control.Endpoint(n.RootDir)); err == nil {
 		return errors.Join(errors.New("kernlet is still running with the root folder "+n.RootDir), conn.Close())
 	}
+	if err := n.handBackImages(ctx, runtimeEndpoint); err != nil {
+		// The node must not be left without an agent for that.
+		n.Log.Warn("the kubelet will let any pod use the private images that kernlet pulled", "cause", err)
+	}
 	own, kubelets, err := n.dirs().ByOwner()
 	if err != nil {
 		return err

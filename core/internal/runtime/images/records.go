@@ -2,7 +2,6 @@ package images
 
 import (
 	"crypto/rand"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -20,6 +19,7 @@ import (
 
 	"github.com/kernlet/kernlet/core/internal/runtime/credentials"
 	"github.com/kernlet/kernlet/core/internal/sys/checkpoint"
+	"github.com/kernlet/kernlet/core/internal/sys/kubeletstate"
 )
 
 const (
@@ -34,6 +34,8 @@ type Records struct {
 	dir  string
 	disk checkpoint.Disk
 	log  hclog.Logger
+	// kubelet is set by Inherit, before anything else is called.
+	kubelet kubeletstate.Root
 
 	// saving is held for a whole save, and guards saved: the intents that are on disk.
 	saving sync.Mutex
@@ -52,9 +54,12 @@ type entry struct {
 	used time.Time
 }
 
-func fileOf(id string) string {
-	return fmt.Sprintf("%s%x.json", recordPrefix, sha256.Sum256([]byte(id)))
-}
+func fileOf(id string) string { return fileOfHash(kubeletstate.ImageHash(id)) }
+
+func fileOfHash(hash string) string { return recordPrefix + hash + ".json" }
+
+// RecordsDir returns the records' folder on a node with this root folder.
+func RecordsDir(root string) string { return filepath.Join(root, "kernlet", "image-pulls") }
 
 // OpenRecords reads the folder, which need not exist.
 func OpenRecords(dir string, log hclog.Logger) (*Records, error) {
@@ -202,7 +207,7 @@ func (r *Records) write(files map[string]bool, images map[string]entry, intents 
 		if known, found := images[file]; found {
 			err = errors.Join(err, checkpoint.SaveTo(r.disk, filepath.Join(r.dir, file), recordsVersion, known.record))
 		} else {
-			err = errors.Join(err, r.disk.Remove(filepath.Join(r.dir, file)))
+			err = errors.Join(err, r.removeInherited(file), r.disk.Remove(filepath.Join(r.dir, file)))
 		}
 	}
 	if err != nil || maps.EqualFunc(intents, r.saved, slices.Equal) {
