@@ -44,6 +44,7 @@ func rollBack(cmd *cobra.Command, yes bool, timeout time.Duration) error {
 		if refused != nil {
 			return nil //nolint:nilerr // kernlet cannot have run with these settings
 		}
+		withdrawFeatures(cmd)
 		return handover.Node{RootDir: c.Node.RootDir, Log: hclog.Default()}.Abandon()
 	case err != nil:
 		return fmt.Errorf("%w; docs/takeover.md says how to go back by hand", err)
@@ -94,8 +95,16 @@ func restoreKubelet(cmd *cobra.Command, service takeover.Service, timeout time.D
 	if err := takeover.Await(ctx, service.Node(), false); err != nil {
 		return fmt.Errorf("the kubelet has not become healthy, and its log says why: %w", err)
 	}
+	withdrawFeatures(cmd)
 	fmt.Fprintln(cmd.OutOrStdout(), "The kubelet runs this node.")
 	return service.Forget(cmd.Context())
+}
+
+func withdrawFeatures(cmd *cobra.Command) {
+	if err := preflight.WithdrawFeatures(cmd.Context()); err != nil {
+		fmt.Fprintln(cmd.ErrOrStderr(),
+			oneLine("warning: the Node may still declare kernlet's features; see docs/takeover.md: "+err.Error()))
+	}
 }
 
 func handBackCommand() *cobra.Command {
