@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"strings"
 )
 
 // Level is the release of Kubernetes that the node says it is, as its minor version. Zero is unknown.
@@ -61,6 +62,7 @@ func (m *Manager) readLevel(ctx context.Context) error {
 		if _, unanswered := errors.AsType[*url.Error](err); unanswered {
 			return err
 		}
+		m.keepStoredLevel()
 		m.warnOfLevel.Do(func() {
 			m.options.Log.Warn("could not read the control plane's version; the node keeps its level", "error", err)
 		})
@@ -78,4 +80,16 @@ func (m *Manager) readLevel(ctx context.Context) error {
 		m.options.Log.Info("the node's Kubernetes level has changed", "level", level, "control_plane", Level(minor))
 	}
 	return nil
+}
+
+// keepStoredLevel is for an agent that has restarted, and so has only the Node to tell it of the control plane.
+func (m *Manager) keepStoredLevel() {
+	m.update(func(f *facts) bool {
+		was := f.level
+		if m.stored != nil {
+			reported := ParseLevel(strings.TrimPrefix(m.stored.Status.NodeInfo.KubeletVersion, "v"))
+			f.level = max(was, chooseLevel(m.options.Level, reported, false))
+		}
+		return f.level != was
+	})
 }

@@ -53,3 +53,17 @@ func TestTheLevelFollowsAnUpgrade(t *testing.T) {
 		api.with(func() { expect(t, "after a useless answer", "1.36", m.Level()) })
 	})
 }
+
+func TestARestartKeepsTheLevelWithoutAnAnswer(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		api := &fakeAPI{version: `{"minor": "37"}`}
+		_, stop := start(t, api, &fakeRuntime{})
+		api.with(func() { api.version = `{}` })
+		stop()
+		m, stop := start(t, api, &fakeRuntime{})
+		defer stop()
+		api.with(func() {
+			expect(t, "restarted", "1.37 v1.37.0+kernlet.1", m.Level(), api.node.Status.NodeInfo.KubeletVersion)
+		})
+	})
+}
