@@ -94,11 +94,14 @@ IN_GUEST := test-vm test-vm-short test-vm-full test-vm-packages
 $(IN_GUEST): export BACKEND := guest
 $(IN_GUEST): export SLOWDOWN ?= $(if $(KVM),1,5)
 $(IN_GUEST): export LAB := $(LAB)-vm
-# These stand in for systemd or work without it, run no node, or need two at once.
+# These stand in for systemd or work without it, run no node, need two at once, or need Kubernetes 1.37.
 HOST_ONLY := SystemdNotifications|GracefulShutdown|Kubeadm$$|EveryKubeletFlag|Archive|GoInstall|LabDownload
-HOST_ONLY := $(HOST_ONLY)|ReservedCgroups|LockFile|ControlPlane
+HOST_ONLY := $(HOST_ONLY)|ReservedCgroups|LockFile|ControlPlane|PrivateImagesStay
+# Under emulation, no container crashes within the 250 ms that count as at once.
+TOO_SLOW := $(if $(KVM),,|^TestNode$$/^life-crash-at-once$$)
 test-vm: build $(if $(CASES),,metrics-server)
-	$(E2E_TEST) -v -run '$(RUN)' -skip '^Test($(HOST_ONLY)|Current|FullNode)' . $(if $(CASES),,./boot ./install ./handover)
+	$(E2E_TEST) -v -run '$(RUN)' -skip '^Test($(HOST_ONLY)|Current|FullNode)$(TOO_SLOW)' \
+	  . $(if $(CASES),,./boot ./install ./handover)
 
 test-vm-short: build
 	$(E2E_TEST) -v -run '^TestOwnUnit$$/^reboot$$' ./boot
@@ -110,8 +113,7 @@ test-vm-packages: build
 	$(E2E_TEST) -v -run InGuest ./packages
 
 test-arm64:
-	$(E2E)/lab/install arm64
-	GOARCH=arm64 go test -exec qemu-aarch64-static -timeout 60m ./...
+	GOARCH=arm64 $(E2E)/lab/on-arm64 go test -timeout 60m ./...
 
 test-windows:
 	$(E2E)/wine/run

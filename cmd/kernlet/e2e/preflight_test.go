@@ -17,9 +17,13 @@ func TestPreflight(t *testing.T) {
 --no-such-flag: unknown flag
 --runonce: not supported: kernlet has no run-once mode
 1 The check is incomplete`)
+	driver := "cgroupfs"
+	if harness.InGuest() {
+		driver = "systemd"
+	}
 	n.Expect(preflightSteps.Call("check_real_kubelet"), `
 2
-kubelet false containerd cgroupfs /etc/kubernetes/kubelet.yaml dropins/10-sync.conf
+kubelet false containerd `+driver+` /etc/kubernetes/kubelet.yaml dropins/10-sync.conf
 refused: /etc/kubernetes/manifests/typo.yaml:1
 refused: no volume plugin serves the type fc: PersistentVolume NS
 refused: no volume plugin serves the type iscsi: Pod NS/disks

@@ -9,6 +9,8 @@ stalled() {
 }
 eventually stalled
 jq -c '[.node, .pod, .pod.containers[0] | [.cpu, .memory, .io | has("psi")] | all]' summary
-get metrics/cadvisor | grep "^container_pressure.*container=\"c\".*namespace=\"$NS\"" | cut -d'{' -f1
+series() { get metrics/cadvisor | grep "^container_pressure.*container=\"c\".*namespace=\"$NS\"" >series; }
+eventually series
+cut -d'{' -f1 series
 kibibytes=$(awk '/^MemTotal:/ {total = $2} /^Hugetlb:/ {print total - $2}' /proc/meminfo)
 jq ".node.memory | .availableBytes + .workingSetBytes == $kibibytes * 1024" summary

@@ -9,6 +9,7 @@ meanwhile() {
   eventually eval 'kernlet explain late | grep "running and ready"'
   rm "$MANIFESTS/late.yaml"
   eventually test -e late.stopped
+  eventually eval 'kernlet pods >listed && ! grep late-node1 listed'
   touch crasher.crash
 }
 bounce kube-apiserver meanwhile

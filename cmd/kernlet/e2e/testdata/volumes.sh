@@ -62,7 +62,9 @@ format_device_once() {
   pv files "local: {path: $1}, mountOptions: [noexec], $here"; claim files
   kubectl annotate pv "$NS"-files pv.beta.kubernetes.io/gid=4321 >/dev/null
   pod first "$(uses files)"; ready first
-  k exec first -- sh -c 'echo kept >/v/file; grep " /v " /proc/mounts | grep -oE "ext4|noexec"'
+  k exec first -- sh -c 'echo kept >/v/file; grep " /v " /proc/mounts | grep -o ext4'
+  # In the container, runc 1.2 and later replace the mount's flags with those that the runtime asks for.
+  grep "^$1 /var/lib/kubelet/pods/" /proc/mounts | grep -o noexec
   remove first
   pod second "$(uses files)"; ready second
   k exec second -- sh -c 'cat /v/file; id -G'
