@@ -3,8 +3,6 @@ package podresources
 
 import (
 	"context"
-	"fmt"
-	"net"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
@@ -19,14 +17,7 @@ import (
 	"github.com/kernlet/kernlet/core/internal/plugin/claims"
 	"github.com/kernlet/kernlet/core/internal/plugin/devices"
 	"github.com/kernlet/kernlet/core/internal/plugin/placement"
-	"github.com/kernlet/kernlet/core/internal/sys/endpoint"
-)
-
-const (
-	// A request holds two names at most.
-	maxRequestSize = 64 << 10
-	// maxStreams bounds the calls that one connection can have open.
-	maxStreams = 128
+	"github.com/kernlet/kernlet/core/internal/serve/localgrpc"
 )
 
 // Devices knows the devices of device plugins.
@@ -46,7 +37,7 @@ type Claims interface {
 	Uses(pod *v1.Pod, container *v1.Container) []claims.Use
 }
 
-// Options configures a Server.
+// Options configures the server.
 type Options struct {
 	// Endpoint is a unix:// or npipe:// URL.
 	Endpoint string
@@ -61,31 +52,14 @@ type Options struct {
 	Metrics   prometheus.Registerer
 }
 
-// Server serves the API.
-type Server struct {
-	listener net.Listener
-	grpc     *grpc.Server
-}
-
 // Listen opens the endpoint.
-func Listen(ctx context.Context, options Options) (*Server, error) {
-	listener, err := endpoint.Listen(ctx, options.Endpoint)
+func Listen(ctx context.Context, options Options) (*localgrpc.Server, error) {
+	server, err := localgrpc.Listen(ctx, "podresources", options.Endpoint, grpc.UnaryInterceptor(limit(options)))
 	if err != nil {
-		return nil, fmt.Errorf("podresources: %w", err)
+		return nil, err
 	}
-	server := grpc.NewServer(grpc.UnaryInterceptor(limit(options)), grpc.MaxRecvMsgSize(maxRequestSize),
-		grpc.MaxConcurrentStreams(maxStreams))
 	api.RegisterPodResourcesListerServer(server, &lister{options: options})
-	return &Server{listener: listener, grpc: server}, nil
-}
-
-// Serve answers calls until ctx ends.
-func (s *Server) Serve(ctx context.Context) error {
-	defer context.AfterFunc(ctx, s.grpc.Stop)()
-	if err := s.grpc.Serve(s.listener); ctx.Err() == nil {
-		return fmt.Errorf("podresources: %w", err)
-	}
-	return nil
+	return server, nil
 }
 
 // limit refuses excess calls before they take any lock that a pod's start needs.

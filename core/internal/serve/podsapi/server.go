@@ -4,29 +4,20 @@ package podsapi
 
 import (
 	"context"
-	"fmt"
-	"net"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"golang.org/x/time/rate"
-	"google.golang.org/grpc"
 	api "k8s.io/kubelet/pkg/apis/pods/v1alpha1"
 
 	"github.com/kernlet/kernlet/core/internal/cluster/status"
-	"github.com/kernlet/kernlet/core/internal/sys/endpoint"
+	"github.com/kernlet/kernlet/core/internal/serve/localgrpc"
 )
 
-const (
-	// A request holds one UID at most.
-	maxRequestSize = 64 << 10
-	// maxStreams bounds the calls that one connection can have open.
-	maxStreams = 128
-	// The kubelet's limit on the lists and gets of all clients together.
-	qps, burst = 100, 10
-)
+// The kubelet's limit on the lists and gets of all clients together.
+const qps, burst = 100, 10
 
-// Options configures a Server.
+// Options configures the server.
 type Options struct {
 	// Endpoint is a unix:// or npipe:// URL.
 	Endpoint string
@@ -36,17 +27,11 @@ type Options struct {
 	Metrics prometheus.Registerer
 }
 
-// Server serves the API.
-type Server struct {
-	listener net.Listener
-	grpc     *grpc.Server
-}
-
 // Listen opens the endpoint.
-func Listen(ctx context.Context, options Options) (*Server, error) {
-	listener, err := endpoint.Listen(ctx, options.Endpoint)
+func Listen(ctx context.Context, options Options) (*localgrpc.Server, error) {
+	server, err := localgrpc.Listen(ctx, "pods API", options.Endpoint)
 	if err != nil {
-		return nil, fmt.Errorf("pods API: %w", err)
+		return nil, err
 	}
 	counter := func(name, of string) *prometheus.CounterVec {
 		return promauto.With(options.Metrics).NewCounterVec(
@@ -54,7 +39,6 @@ func Listen(ctx context.Context, options Options) (*Server, error) {
 			[]string{"server_api_version", "status_code"},
 		).MustCurryWith(prometheus.Labels{"server_api_version": "v1alpha1"})
 	}
-	server := grpc.NewServer(grpc.MaxRecvMsgSize(maxRequestSize), grpc.MaxConcurrentStreams(maxStreams))
 	api.RegisterPodsServer(server, &service{
 		options: options, limiter: rate.NewLimiter(qps, burst),
 		calls:   counter("kubelet_pod_requests_total", "calls"),
@@ -62,14 +46,5 @@ func Listen(ctx context.Context, options Options) (*Server, error) {
 		gets:    counter("kubelet_pod_requests_get_total", "gets"),
 		watches: counter("kubelet_pod_requests_watch_total", "watches"),
 	})
-	return &Server{listener: listener, grpc: server}, nil
-}
-
-// Serve answers calls until ctx ends.
-func (s *Server) Serve(ctx context.Context) error {
-	defer context.AfterFunc(ctx, s.grpc.Stop)()
-	if err := s.grpc.Serve(s.listener); ctx.Err() == nil {
-		return fmt.Errorf("pods API: %w", err)
-	}
-	return nil
+	return server, nil
 }
