@@ -80,7 +80,8 @@ func TestSink(t *testing.T) {
 		record("b", 1)
 		record("c", 3)
 		api.after(time.Hour, nil)
-		expect("an outage loses nothing", api.after(maxBackoff, nil), "b*1 c*3")
+		// Jitter makes the last pause of the outage longer than maxBackoff, though never twice as long.
+		expect("an outage loses nothing", api.after(2*maxBackoff, nil), "b*1 c*3")
 		record("d", 100)
 		expect("a flood is cut short", strconv.Itoa(len(strings.Fields(api.after(0, nil)))), strconv.Itoa(promptWrites))
 		expect("its count still arrives", api.after(slowPeriod, apierrors.NewBadRequest("no")), `{"count":100`)
