@@ -36,9 +36,10 @@ func (b *bridge) Release(ctx context.Context, ref volume.Ref) error {
 	if err := b.unpublish(ctx, ref, r); err != nil {
 		return err
 	}
-	if b.lastUser(u) {
+	// In this order, a volume that is identified meanwhile still counts: as a doubt, or as a user.
+	if doubt := b.doubt(); b.lastUser(u) {
 		u.stage.staged = false
-		if err := b.unstage(ctx, r); err != nil {
+		if err := b.unstage(ctx, r, doubt); err != nil {
 			return err
 		}
 	}
@@ -76,11 +77,11 @@ func (b *bridge) unpublish(ctx context.Context, ref volume.Ref, r record) error 
 	return nil
 }
 
-func (b *bridge) unstage(ctx context.Context, r record) error {
+func (b *bridge) unstage(ctx context.Context, r record, doubt error) error {
 	path := b.staging(r)
 	if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
-		if err := b.doubt(); err != nil {
-			return err
+		if doubt != nil {
+			return doubt
 		}
 		d, err := b.driver(ctx, r.Driver)
 		if err != nil {
