@@ -94,8 +94,8 @@ func (c *child) Start(context.Context) error {
 		c.processGroup.release()
 		closedWithin(c.drained, pipeGrace)
 		close(c.exited)
-		_ = c.handshakeWriter.Close()
 		closedWithin(c.drained, exitGrace)
+		_ = c.handshakeWriter.Close()
 		abandon()
 	}()
 	err := <-started

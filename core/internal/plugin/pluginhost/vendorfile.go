@@ -171,10 +171,22 @@ func (f *vendorFile) observe(ctx context.Context) error {
 
 func (i *Instance) works(ctx context.Context) error {
 	i.mu.Lock()
-	silence, p := i.warnings[stoppedReporting], i.current
+	silence, p, state, changed := i.warnings[stoppedReporting], i.current, i.state, i.changed.Next()
 	i.mu.Unlock()
 	if silence != "" {
 		return errors.New(silence)
+	}
+	// A plugin that is still being told what it holds must not pass unchecked.
+	if state == Starting {
+		select {
+		case <-changed:
+			if status := i.status(); status.State == Restarting {
+				return errors.New(status.Error)
+			}
+			return i.works(ctx)
+		case <-ctx.Done():
+			return ctx.Err()
+		}
 	}
 	if p != nil {
 		if err := p.checkHealth(ctx); err != nil {

@@ -83,7 +83,10 @@ func (v *vendors) restart() {
 }
 
 func (v *vendors) write(name, text string) {
-	must(v.t, os.WriteFile(filepath.Join(v.dir, name), []byte(text), 0o644))
+	// A scan must not see the file while it is still empty.
+	unfinished := filepath.Join(v.options.RootDir, "unfinished")
+	must(v.t, os.WriteFile(unfinished, []byte(text), 0o644))
+	must(v.t, os.Rename(unfinished, filepath.Join(v.dir, name)))
 }
 
 // install also waits until the file is in force.
@@ -213,7 +216,9 @@ func TestABrokenFileAffectsNoOther(t *testing.T) {
 	}
 	v.says("one")
 	must(t, v.Reload(t.Context(), []Spec{block(DNS, "other", 1, "")}))
-	if statuses := v.Statuses(); len(statuses) != 8 || statuses[1].Restarts > 0 || statuses[2].State != Refused {
+	// The file whose plugin hangs is refused too, but only after launchTimeout.
+	statuses := slices.DeleteFunc(v.Statuses(), func(s Status) bool { return s.Name == "hangs.hcl" })
+	if len(statuses) != 8 || statuses[1].Restarts > 0 || statuses[2].State != Refused {
 		t.Errorf("got %+v", statuses)
 	}
 }
