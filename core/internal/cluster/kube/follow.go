@@ -24,6 +24,8 @@ const (
 	longestResume = time.Minute
 	// Versions expire for all nodes at once, as when the API server restarts, so their lists are spread out.
 	relistSpread = 2 * time.Second
+	// unconfirmedLifetime is that of a watch which may be on a version that the API server has lost.
+	unconfirmedLifetime = 15 * time.Second
 )
 
 // Follower receives a resource's objects. Its functions are called from one goroutine, in order.
@@ -69,7 +71,7 @@ func (r Resource[T, P]) Follow(ctx context.Context, fieldSelector string, follow
 		if err == nil {
 			follower.watching(resuming && failed, renewing)
 			began := time.Now()
-			version, err = r.stream(watcher, version, follower)
+			version, err = r.stream(watcher, version, unsure, follower)
 			heard, lasted = time.Now(), time.Since(began)
 		}
 		if lasted > initial.Cap {
@@ -161,7 +163,7 @@ func (r Resource[T, P]) watch(
 }
 
 // confirm stops a watch whose version the API server has not reached, as after a restore from backup. Such a
-// watch is accepted, but stays silent. If there is no answer the watch goes on, and the next one asks again.
+// watch is accepted, but stays silent. With no answer the watch goes on for a while, and the next asks again.
 func (r Resource[T, P]) confirm(
 	ctx context.Context, watcher watch.Interface, selector, version string,
 ) (unsure bool, err error) {
@@ -178,9 +180,24 @@ func (r Resource[T, P]) confirm(
 }
 
 // stream returns the version to go on from, or none when only a new list will do.
-func (r Resource[T, P]) stream(watcher watch.Interface, version string, follower Follower[P]) (string, error) {
+func (r Resource[T, P]) stream(
+	watcher watch.Interface, version string, unconfirmed bool, follower Follower[P],
+) (string, error) {
 	defer watcher.Stop()
-	for event := range watcher.ResultChan() {
+	var timeIsUp <-chan time.Time
+	if unconfirmed {
+		timeIsUp = time.After(wait.Jitter(unconfirmedLifetime, 1))
+	}
+	for {
+		var event watch.Event
+		var open bool
+		select {
+		case event, open = <-watcher.ResultChan():
+		case <-timeIsUp:
+		}
+		if !open {
+			return version, nil
+		}
 		object, ok := event.Object.(P)
 		if !ok {
 			err := apierrors.FromObject(event.Object)
@@ -195,5 +212,4 @@ func (r Resource[T, P]) stream(watcher watch.Interface, version string, follower
 			follower.Change(object, event.Type == watch.Deleted)
 		}
 	}
-	return version, nil
 }

@@ -18,7 +18,7 @@ import (
 )
 
 // script answers requests with its replies in turn, and then not at all. An empty reply is a failed connection,
-// and "429 N" asks for a pause of N seconds.
+// "429 N" asks for a pause of N seconds, and "silent" is a watch that stays open.
 type script struct {
 	replies []string
 	log     []string
@@ -64,9 +64,14 @@ func (s *script) RoundTrip(r *http.Request) (*http.Response, error) {
 		header := http.Header{"Retry-After": {seconds}}
 		return &http.Response{StatusCode: http.StatusTooManyRequests, Header: header, Body: http.NoBody}, nil
 	}
+	body := io.NopCloser(strings.NewReader(reply))
+	if reply == "silent" {
+		reader, writer := io.Pipe()
+		context.AfterFunc(r.Context(), func() { _ = writer.Close() })
+		body = reader
+	}
 	return &http.Response{
-		StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {"application/json"}},
-		Body: io.NopCloser(strings.NewReader(reply)),
+		StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {"application/json"}}, Body: body,
 	}, nil
 }
 
@@ -122,6 +127,13 @@ func TestFollow(t *testing.T) {
 		"a version that cannot be confirmed holds up no event": {
 			[]string{list(busyVersion), "", event("ADDED", 81)},
 			"list, reset to 1, watch from 80, failed, watch from 80, resumed, 81 deleted=false, watch from 81",
+		},
+		"and its silent watch is soon made again": {
+			[]string{list(busyVersion), "", "silent"},
+			"list, reset to 1, watch from 80, failed, watch from 80, resumed, watch from 80",
+		},
+		"unlike that of a confirmed one": {
+			[]string{list(1), "", "silent"}, "list, reset to 1, watch from 1, failed, watch from 1, resumed",
 		},
 		"a list that fails resets nothing": {
 			[]string{"", "", list(1)}, "list, failed, list, failed, list, reset to 1, watch from 1",
