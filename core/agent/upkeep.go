@@ -63,7 +63,7 @@ func (a *agent) newUpkeep(front frontend, cgroups *cgroup.Tree) (upkeepParts, er
 	})
 	evictor := eviction.New(eviction.Options{
 		Thresholds: thresholds(c), MaxGrace: c.Eviction.MaxPodGracePeriod, Transition: c.Eviction.PressureTransitionPeriod,
-		StorageLimits: c.Eviction.LocalStorageIsolation, Meter: meter,
+		StorageLimits: c.Eviction.LocalStorageIsolation, Meter: meter, SourcesReady: pods.pool.SourcesReady,
 		Reclaim: collector.Reclaim, SetPressure: cluster.node.SetPressure,
 		Evict: func(ctx context.Context, uid types.UID, message string, grace time.Duration, disruption bool) error {
 			return pods.pool.Evict(ctx, uid, worker.Termination{

@@ -33,6 +33,8 @@ const (
 	// stopTimeout is how long past its grace period a pod is waited for.
 	stopTimeout    = 30 * time.Second
 	reclaimTimeout = time.Minute
+	// sourcesTimeout keeps an API server that is away from turning eviction off.
+	sourcesTimeout = 10 * time.Second
 )
 
 // Meter measures the node. *stats.Meter is one.
@@ -56,6 +58,8 @@ type Options struct {
 	StorageLimits bool
 
 	Meter Meter
+	// SourcesReady says whether every source has reported its pods.
+	SourcesReady func() bool
 	// Evict returns once the pod's containers have stopped. disruption says that the pod is not at fault.
 	// A second call can shorten the grace period.
 	Evict func(ctx context.Context, uid types.UID, message string, grace time.Duration, disruption bool) error
@@ -118,7 +122,18 @@ func (m *Manager) Run(ctx context.Context) {
 	if m.options.StorageLimits {
 		limits.Go(func() { m.enforceLimits(ctx) })
 	}
+	m.awaitPods(ctx)
 	for notify.Sleep(ctx, m.synchronize(ctx)) { //nolint:revive // the condition does the work
+	}
+}
+
+// awaitPods reports pressure, but does nothing about it: with only some of the pods known, the wrong one would go.
+// A pod is listed a moment after its source has reported it, so the last round too ends with a pause.
+func (m *Manager) awaitPods(ctx context.Context) {
+	for began, ready := time.Now(), false; !ready && ctx.Err() == nil && time.Since(began) < sourcesTimeout; {
+		ready = m.options.SourcesReady()
+		m.observe(ctx)
+		notify.Sleep(ctx, minInterval)
 	}
 }
 

@@ -174,7 +174,8 @@ func (n *fakeNode) run(t *testing.T, thresholds ...Threshold) *Manager {
 	m := New(Options{
 		Thresholds: thresholds, Transition: time.Hour, StorageLimits: true, Meter: n, Events: n, Log: hclog.NewNullLogger(),
 		SetPressure: func(...v1.NodeConditionType) {}, HasVolumes: func(types.UID) bool { return false },
-		Reclaim: func(context.Context) { n.images, n.log = 0, append(n.log, "images") },
+		SourcesReady: func() bool { return true },
+		Reclaim:      func(context.Context) { n.images, n.log = 0, append(n.log, "images") },
 		Evict: func(_ context.Context, uid types.UID, _ string, _ time.Duration, _ bool) error {
 			n.log = append(n.log, string(uid))
 			n.pods = slices.DeleteFunc(n.pods, func(pod *stats.Pod) bool { return pod.UID == uid })
@@ -207,6 +208,29 @@ func TestEvictsOnlyAsMuchAsIsNeeded(t *testing.T) {
 			t.Errorf("under lasting pressure it evicted %v", n.log)
 		}
 	})
+}
+
+func TestNoPodGoesUntilAllAreKnown(t *testing.T) {
+	for readyAfter, want := range map[time.Duration]time.Duration{
+		0: time.Second, 2500 * time.Millisecond: 4 * time.Second, time.Hour: sourcesTimeout,
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			n, began := &fakeNode{pods: samplePods()}, time.Now()
+			ctx, cancel := context.WithCancel(t.Context())
+			defer cancel()
+			var pressure []time.Duration
+			New(Options{
+				Thresholds: []Threshold{{Signal: Memory, Level: fixed(100), Reclaim: fixed(0)}},
+				Meter:      n, Events: n, Log: hclog.NewNullLogger(), HasVolumes: func(types.UID) bool { return false },
+				SourcesReady: func() bool { return time.Since(began) >= readyAfter },
+				SetPressure:  func(...v1.NodeConditionType) { pressure = append(pressure, time.Since(began)) },
+				Evict:        func(context.Context, types.UID, string, time.Duration, bool) error { cancel(); return nil },
+			}).Run(ctx)
+			if took := time.Since(began); took != want || pressure[0] != 0 {
+				t.Errorf("ready after %v: evicted after %v, with pressure reported at %v", readyAfter, took, pressure)
+			}
+		})
+	}
 }
 
 func TestAHardThresholdEndsASoftGracePeriod(t *testing.T) {
