@@ -15,7 +15,7 @@ var record = flag.Bool("record", false, "write the .want files; needs AGENT=kube
 
 // A script that matches disturbs the node, needs something of which it has one, or has a deadline of seconds.
 var needsTheNode = regexp.MustCompile(`lab agent|MANIFESTS|kill -[A-Z]|/etc/kubernetes/(kernlet|resolv)|\$CONFIG|` +
-	`(faults|witness|held-start)\.sh|systemctl|configure |hugepages-|hostPort|pod-resources|within [0-9] `)
+	`(faults|witness|held-start)\.sh|systemctl|configure |hugepages-|hostPort|pod-resources|within [0-9] |never Ready`)
 
 // TestCases runs the scripts whose .want files are what the upstream kubelet made them print.
 // CASES, a list of patterns, names others in their place.

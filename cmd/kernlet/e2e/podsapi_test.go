@@ -48,7 +48,7 @@ func TestPodsAPIFollowsAPod(t *testing.T) {
 	if _, err := client.GetPod(ctx, request); err != nil {
 		t.Error(err)
 	}
-	n.Sh(`k exec p -- touch /tmp/end`)
+	n.Sh(`k exec p -- touch /tmp/end || true # it may end with its container`)
 	await(api.EventType_MODIFIED, v1.PodSucceeded)
 	n.Sh(`k delete pod p`)
 	await(api.EventType_DELETED, "")

@@ -9,9 +9,9 @@ import (
 
 const certificateSteps harness.Steps = "testdata/certificates.sh"
 
-// Certificates live for 20 seconds here, so the node outlives its first ones.
+// Certificates live for 30 seconds here, so the node outlives its first ones.
 func TestCertificateRotation(t *testing.T) {
-	lifetime := harness.Scale(20 * time.Second).String()
+	lifetime := harness.Scale(30 * time.Second).String()
 	s := harness.Own(t, "certs", "none", "CONTROLLER_FLAGS=--cluster-signing-duration="+lifetime, "NS=default")
 	s.Start(certificateSteps.Call("approve_serving_certificates"))
 	s.Expect(certificateSteps.Call("outlive_first_certificates"),

@@ -92,6 +92,9 @@ YAML
   for secret in literal-talker secret-env literal-path provider-env url-path; do
     eventually logged "PLANTED-$secret"
   done
+  eventually explains crasher 'executable file not found'
+  # The exit code shows only during a back-off, and the first is too short to be sure of.
+  eventually eval '(($(field crasher "{.status.containerStatuses[0].restartCount}") >= 2))'
   eventually explains crasher PLANTED-last-words
 }
 

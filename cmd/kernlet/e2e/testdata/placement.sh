@@ -25,9 +25,11 @@ start_bystander() {
 
 pin() {
   local pid
+  eventually pgrep -fx 'sleep 98765'
   pid=$(pgrep -fx 'sleep 98765')
   pod pinned "$allowed /proc/self/status /proc/$pid/status; exec sleep 3600" 'hostPID: true' "$whole"
   ready pinned
+  eventually eval '(($(k logs pinned | wc -l) == 2))'
   { read -r own && read -r other; } < <(k logs pinned | cut -f2)
   echo "at its start: pinned has $(name_cpus "$own"), and the bystander $(name_cpus "$other")"
   uid=$(field pinned '{.metadata.uid}')

@@ -27,6 +27,7 @@ show_memory_evictions() {
   finished large Failed; finished small Failed
   eventually eval '[[ $(pressure) == MemoryPressure ]]'
   run late true 'nodeName: node1'; finished late Failed
+  eventually eval 'k get events --field-selector reason=Evicted,involvedObject.name=late -o name | grep .'
   sleep $((3 * SLOWDOWN))
   k get events --field-selector reason=Evicted --sort-by=.metadata.resourceVersion -o 'jsonpath={.items[*].involvedObject.name}{"\n"}'
   k get pods -o json | jq -r '.items[] | [.metadata.name, .status.phase, .status.reason,

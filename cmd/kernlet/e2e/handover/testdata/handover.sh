@@ -271,7 +271,8 @@ restart_containers() {
   local name
   holdings "$1" >held
   for name in GPU WIDGET "^block-$1" "^csi-$1"; do grep -q "$name" held || { cat held >&2; false; }; done
-  for name in $(running_pods "$1"); do k exec "$name" -c c -- touch /tmp/end; done
+  # The command may end with its container.
+  for name in $(running_pods "$1"); do k exec "$name" -c c -- touch /tmp/end || true; done
   for name in $(running_pods "$1"); do await "$name" '{.status.containerStatuses[0].restartCount}' 1 && ready "$name"; done
   holdings "$1" | diff held - >&2
   echo same volumes, claims, devices, CPUs and users
