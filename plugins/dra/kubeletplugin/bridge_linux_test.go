@@ -5,6 +5,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -135,10 +136,32 @@ func TestAnUnknownVersionIsRefused(t *testing.T) {
 	}
 }
 
+func healthOf(device, message string, timeoutSeconds int64) *healthapi.DeviceHealth {
+	return &healthapi.DeviceHealth{
+		Device: &healthapi.DeviceIdentifier{DeviceName: device}, Message: message, HealthCheckTimeoutSeconds: timeoutSeconds,
+	}
+}
+
+func TestAPartialHealthReportKeepsTheOtherDevices(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		table := healthTable{changed: func() {}}
+		defer table.forget()
+		table.merge([]*healthapi.DeviceHealth{healthOf("b", "hot", 0), healthOf("a", "hot", 0)})
+		table.merge([]*healthapi.DeviceHealth{healthOf("b", "fine", 0)})
+		var got []string
+		for _, health := range table.current() {
+			got = append(got, health.GetDevice()+" is "+health.GetMessage())
+		}
+		if !slices.Equal(got, []string{"a is hot", "b is fine"}) {
+			t.Errorf("got %q", got)
+		}
+	})
+}
+
 func TestHealthGoesStale(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		table := healthTable{changed: func() {}}
-		table.replace([]*healthapi.DeviceHealth{{HealthCheckTimeoutSeconds: 60}, {}, {HealthCheckTimeoutSeconds: -1}})
+		table.merge([]*healthapi.DeviceHealth{healthOf("a", "", 60), healthOf("b", "", 0), healthOf("c", "", -1)})
 		for _, want := range []int{3, 1, 0} {
 			time.Sleep(25 * time.Second)
 			if got := len(table.current()); got != want {

@@ -3,6 +3,7 @@ package kubeletplugin
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -19,6 +20,8 @@ const (
 	defaultHealthTimeout = 30 * time.Second
 	maxHealthTimeout     = 365 * 24 * time.Hour
 	healthRetry          = 5 * time.Second
+	// maxHealthEntries bounds the table of a driver that keeps naming new devices.
+	maxHealthEntries = 16384
 )
 
 // watchHealth follows the driver's health reports, in whichever version it has, if any. Both have the same messages.
@@ -35,7 +38,7 @@ func (e *endpoint) watchHealth(ctx context.Context) {
 }
 
 func (e *endpoint) streamHealth(ctx context.Context, service string) error {
-	defer e.health.replace(nil)
+	defer e.health.forget()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	stream, err := e.conn.NewStream(ctx, &grpc.StreamDesc{ServerStreams: true}, service+"NodeWatchResources",
@@ -50,49 +53,63 @@ func (e *endpoint) streamHealth(ctx context.Context, service string) error {
 		if err := stream.RecvMsg(&report); err != nil {
 			return err
 		}
-		e.health.replace(report.GetDevices())
+		e.health.merge(report.GetDevices())
 	}
 }
 
-// healthTable holds a driver's last report, each entry until it has gone stale.
+// healthTable holds the last report on each of a driver's devices, until it has gone stale.
 type healthTable struct {
 	changed func()
 
 	mu      sync.Mutex
-	entries []healthEntry
+	entries map[deviceName]healthEntry
 	timer   *time.Timer
 }
+
+type deviceName struct{ pool, device string }
 
 type healthEntry struct {
 	health  *drav1.DeviceHealth
 	expires time.Time
 }
 
-func (t *healthTable) replace(report []*healthapi.DeviceHealth) {
-	var entries []healthEntry
-	for _, device := range report {
-		health := &drav1.DeviceHealth{
-			Pool: device.GetDevice().GetPoolName(), Device: device.GetDevice().GetDeviceName(), Message: device.GetMessage(),
-		}
-		switch device.GetHealth() {
-		case healthapi.HealthStatus_HEALTHY:
-			health.Health = drav1.Health_HEALTH_HEALTHY
-		case healthapi.HealthStatus_UNHEALTHY:
-			health.Health = drav1.Health_HEALTH_UNHEALTHY
-		default:
-		}
-		timeout := defaultHealthTimeout
-		if seconds := device.GetHealthCheckTimeoutSeconds(); seconds > 0 {
-			timeout = time.Duration(min(seconds, int64(maxHealthTimeout/time.Second))) * time.Second
-		}
-		entries = append(entries, healthEntry{health: health, expires: time.Now().Add(timeout)})
+func newHealthEntry(device *healthapi.DeviceHealth) healthEntry {
+	health := &drav1.DeviceHealth{
+		Pool: device.GetDevice().GetPoolName(), Device: device.GetDevice().GetDeviceName(), Message: device.GetMessage(),
 	}
-	slices.SortFunc(entries, func(a, b healthEntry) int {
-		return cmp.Or(cmp.Compare(a.health.GetPool(), b.health.GetPool()),
-			cmp.Compare(a.health.GetDevice(), b.health.GetDevice()))
-	})
+	switch device.GetHealth() {
+	case healthapi.HealthStatus_HEALTHY:
+		health.Health = drav1.Health_HEALTH_HEALTHY
+	case healthapi.HealthStatus_UNHEALTHY:
+		health.Health = drav1.Health_HEALTH_UNHEALTHY
+	default:
+	}
+	timeout := defaultHealthTimeout
+	if seconds := device.GetHealthCheckTimeoutSeconds(); seconds > 0 {
+		timeout = time.Duration(min(seconds, int64(maxHealthTimeout/time.Second))) * time.Second
+	}
+	return healthEntry{health: health, expires: time.Now().Add(timeout)}
+}
+
+// merge keeps the devices that a report leaves out, since a driver may send one report for each source of health.
+func (t *healthTable) merge(report []*healthapi.DeviceHealth) {
 	t.mu.Lock()
-	t.entries = entries
+	if t.entries == nil {
+		t.entries = map[deviceName]healthEntry{}
+	}
+	for _, device := range report {
+		name := deviceName{device.GetDevice().GetPoolName(), device.GetDevice().GetDeviceName()}
+		if _, known := t.entries[name]; known || len(t.entries) < maxHealthEntries {
+			t.entries[name] = newHealthEntry(device)
+		}
+	}
+	t.mu.Unlock()
+	t.expire()
+}
+
+func (t *healthTable) forget() {
+	t.mu.Lock()
+	t.entries = nil
 	t.mu.Unlock()
 	t.expire()
 }
@@ -105,10 +122,13 @@ func (t *healthTable) expire() {
 	if t.timer != nil {
 		t.timer.Stop()
 	}
-	t.entries = slices.DeleteFunc(t.entries, func(entry healthEntry) bool { return !entry.expires.After(time.Now()) })
+	maps.DeleteFunc(t.entries, func(_ deviceName, entry healthEntry) bool { return !entry.expires.After(time.Now()) })
 	if len(t.entries) > 0 {
-		next := slices.MinFunc(t.entries, func(a, b healthEntry) int { return a.expires.Compare(b.expires) })
-		t.timer = time.AfterFunc(time.Until(next.expires), t.expire)
+		next := maxHealthTimeout
+		for _, entry := range t.entries {
+			next = min(next, time.Until(entry.expires))
+		}
+		t.timer = time.AfterFunc(next, t.expire)
 	}
 }
 
@@ -119,5 +139,8 @@ func (t *healthTable) current() []*drav1.DeviceHealth {
 	for _, entry := range t.entries {
 		health = append(health, entry.health)
 	}
+	slices.SortFunc(health, func(a, b *drav1.DeviceHealth) int {
+		return cmp.Or(cmp.Compare(a.GetPool(), b.GetPool()), cmp.Compare(a.GetDevice(), b.GetDevice()))
+	})
 	return health
 }
