@@ -32,6 +32,9 @@ func TestEnvFileSyntax(t *testing.T) {
 	for text, want := range map[string]string{
 		"# note\n\n A='1'\nK='a b' # note\nK='second'\n": "a b",
 		"A='1\nK=2'\nB=\nK=' $x\n#y'":                    " $x\n#y",
+		"K='secret'\nPORT='80'#http":                     "secret",
+		"K='secret'\nX= 'y'":                             "secret",
+		"K=#a":                                           "#a",
 		"K= # note":                                      "",
 		"A=1\nK='a b'\n":                                 "'a b'",
 		"K=it's # so":                                    "it's # so",
@@ -39,6 +42,9 @@ func TestEnvFileSyntax(t *testing.T) {
 		if got, defined, err := lookUp(text, "K"); got != want || !defined || err != nil {
 			t.Errorf("%q: got %q, %t, %v; want %q", text, got, defined, err, want)
 		}
+	}
+	if got, defined, _ := lookUp("K= 'y'", "K"); defined {
+		t.Errorf("a value after a space counts, as %q", got)
 	}
 }
 

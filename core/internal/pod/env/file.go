@@ -58,8 +58,10 @@ func readInside(dir, path string) (string, error) {
 	return string(data), err
 }
 
-// quotedEntry is KEY='VALUE', KEY= or nothing, with any comment and the line's end.
-var quotedEntry = regexp.MustCompile(`^[ \t]*(?:([^#=\s][^=\n]*)=(?:'([^']*)')?(?:[ \t]+#.*|[ \t]*)|#.*)?(?:\n|$)`)
+// quotedEntry is KEY='VALUE', KEY= or nothing, with any comment and the line's end. As in a shell, a space after the
+// equals sign ends the value, so that KEY= 'VALUE' has none.
+var quotedEntry = regexp.MustCompile(
+	`^[ \t]*(?:([^#=\s][^=\n]*)=(?:'([^']*)'[ \t]*(?:#.*)?|[ \t]+(?:#|(')).*|[ \t]*)|#.*)?(?:\n|$)`)
 
 // lookUpQuoted reads the syntax that Kubernetes requires since 1.35. valid says that the whole file has it.
 func lookUpQuoted(text, key string) (value string, defined, valid bool) {
@@ -68,7 +70,7 @@ func lookUpQuoted(text, key string) (value string, defined, valid bool) {
 		if entry == nil {
 			return "", false, false
 		}
-		if !defined && strings.TrimSpace(entry[1]) == key {
+		if misplaced := entry[3] != ""; !defined && !misplaced && strings.TrimSpace(entry[1]) == key {
 			value, defined = entry[2], true
 		}
 		text = text[len(entry[0]):]
