@@ -76,6 +76,7 @@ func featureGates(t *translation, v value) error {
 	if _, value := t.asked(seLinuxMount, settled); value != "" {
 		t.config.Pods.SELinuxMount = map[string]string{"true": "always", "false": "never"}[value]
 	}
+	warnOfIdleMemoryQoS(t, v)
 	by, value := t.asked(verifyPulls, beta)
 	if value != "false" {
 		return nil
@@ -95,6 +96,19 @@ func (t *translation) asked(name string, s stage) (by, value string) {
 		}
 	}
 	return "", ""
+}
+
+// warnOfIdleMemoryQoS is for a node that comes from an older kubelet, where the gate alone did both.
+func warnOfIdleMemoryQoS(t *translation, gates value) {
+	if by, value := t.asked(memoryQoS, beta); by != memoryQoS || value != "true" || runtime.GOOS != "linux" {
+		return
+	}
+	if t.values["memoryThrottlingFactor"].empty() {
+		t.warn("%s: MemoryQoS=true throttles no memory without memoryThrottlingFactor", gates.origin)
+	}
+	if t.values["memoryReservationPolicy"].empty() {
+		t.warn("%s: MemoryQoS=true protects no memory without memoryReservationPolicy", gates.origin)
+	}
 }
 
 func memoryThrottling(t *translation, v value) error {

@@ -16,7 +16,9 @@ func TestFeatureGates(t *testing.T) {
 	for _, tc := range []struct{ gates, hcl, note string }{
 		{gates: "ExecProbeTimeout=true,MemoryQoS=false,HPAScaleToZero=true,EventedPLEG=true," + verifyPulls + "=true"},
 		{gates: "ExecProbeTimeout=false", note: "ExecProbeTimeout=false has no effect: kernlet fails an `exec` probe"},
-		{gates: "MemoryQoS=true,PodsAPI=true"},
+		{gates: "PodsAPI=true"},
+		{gates: "MemoryQoS=true", note: "throttles no memory without memoryThrottlingFactor"},
+		{gates: "MemoryQoS=true", note: "protects no memory without memoryReservationPolicy"},
 		{gates: "PodsAPI=false", hcl: noPodsAPI},
 		{gates: "SELinuxMount=false", hcl: `pods { selinux_mount = "never" }`},
 		{gates: "NoSuchGate=true", note: `the gate "NoSuchGate" is unknown`},
@@ -56,10 +58,11 @@ func TestEachGateIsListedOnce(t *testing.T) {
 }
 
 func TestMemoryThrottlingFactor(t *testing.T) {
+	const gateOn = "featureGates: {MemoryQoS: true}\nmemoryReservationPolicy: None"
 	for text, want := range map[string]string{
 		"0.8":                                   "pods { memory_throttling_factor = 0.8 }",
 		"0.9":                                   "0.9 is the unused default",
-		"0.9\nfeatureGates: {MemoryQoS: true}":  "pods { memory_throttling_factor = 0.9 }",
+		"0.9\n" + gateOn:                        "pods { memory_throttling_factor = 0.9 }",
 		"0.8\nfeatureGates: {MemoryQoS: false}": "the gate MemoryQoS is off",
 		"1.5":                                   "must be from 0 to 1",
 	} {
