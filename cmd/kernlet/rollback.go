@@ -109,16 +109,20 @@ func withdrawFeatures(cmd *cobra.Command) {
 
 func handBackCommand() *cobra.Command {
 	defaults := config.Default()
-	node, endpoint := handover.Node{Log: hclog.Default()}, ""
+	node := handover.Node{Log: hclog.Default()}
+	var endpoint, imageEndpoint string
 	cmd := &cobra.Command{
 		Use:   "hand-back",
 		Short: "Prepare the root folder for the kubelet, while no agent runs",
 		Long: "Write the kubelet's records of the running pods, and remove kernlet's. kernlet rollback does this itself.\n" +
 			"It is for a node on which you switch the service by hand: stop kernlet, run this, and start the kubelet.",
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return node.HandBack(cmd.Context(), endpoint) },
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return node.HandBack(cmd.Context(), endpoint, imageEndpoint)
+		},
 	}
 	cmd.Flags().StringVar(&node.RootDir, "root-dir", defaults.Node.RootDir, "the agents' root `FOLDER`")
 	cmd.Flags().StringVar(&endpoint, "runtime-endpoint", defaults.Runtime.Endpoint, "the runtime's `SOCKET`")
+	cmd.Flags().StringVar(&imageEndpoint, "image-endpoint", "", "the image service's `SOCKET`, if it has its own")
 	return cmd
 }

@@ -1,6 +1,7 @@
 package handover
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -18,12 +19,12 @@ import (
 const runtimeTimeout = time.Minute
 
 // HandBack makes the kubelet's records true of all pods, and removes what would get in its way. No agent may be
-// running.
-func (n Node) HandBack(ctx context.Context, runtimeEndpoint string) error {
+// running. An empty imageEndpoint is the runtime's.
+func (n Node) HandBack(ctx context.Context, runtimeEndpoint, imageEndpoint string) error {
 	if conn, err := endpoint.Dial(ctx, control.Endpoint(n.RootDir)); err == nil {
 		return errors.Join(errors.New("kernlet is still running with the root folder "+n.RootDir), conn.Close())
 	}
-	if err := n.handBackImages(ctx, runtimeEndpoint); err != nil {
+	if err := n.handBackImages(ctx, cmp.Or(imageEndpoint, runtimeEndpoint)); err != nil {
 		// The node must not be left without an agent for that.
 		n.Log.Warn("the kubelet will let any pod use the private images that kernlet pulled", "cause", err)
 	}

@@ -11,7 +11,7 @@ import (
 )
 
 // handBackImages tells the kubelet which images are private, whether or not any pod runs.
-func (n Node) handBackImages(ctx context.Context, runtimeEndpoint string) error {
+func (n Node) handBackImages(ctx context.Context, imageEndpoint string) error {
 	dir := images.RecordsDir(n.RootDir)
 	if files, _ := os.ReadDir(dir); len(files) == 0 {
 		return nil
@@ -20,7 +20,7 @@ func (n Node) handBackImages(ctx context.Context, runtimeEndpoint string) error 
 	if err != nil {
 		return err
 	}
-	runtime, err := cri.Dial(runtimeEndpoint, runtimeEndpoint, runtimeTimeout, n.Log)
+	runtime, err := cri.Dial(imageEndpoint, imageEndpoint, runtimeTimeout, n.Log)
 	if err != nil {
 		return err
 	}

@@ -67,7 +67,7 @@ func (p *process) RunKernlet(ctx context.Context) error {
 func (p *process) RunKubelet(ctx context.Context) error {
 	node := handover.Node{RootDir: p.Of.RootDir, Log: hclog.Default()}
 	return p.replace(ctx, p.Program, func() error { return nil },
-		func() error { return node.HandBack(ctx, p.Of.RuntimeEndpoint) })
+		func() error { return node.HandBack(ctx, p.Of.RuntimeEndpoint, p.Of.ImageEndpoint) })
 }
 
 // replace calls before while the old agent runs, and between once it has gone.

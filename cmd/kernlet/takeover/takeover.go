@@ -20,6 +20,8 @@ import (
 type Node struct {
 	RootDir         string `json:"rootDir"`
 	RuntimeEndpoint string `json:"runtimeEndpoint"`
+	// ImageEndpoint is empty if it is the runtime's.
+	ImageEndpoint string `json:"imageEndpoint,omitempty"`
 	// Healthz is a URL, or empty if that port is closed.
 	Healthz string `json:"healthz"`
 }
@@ -51,6 +53,9 @@ func Recorded() (Service, error) {
 // Of returns the service of a running kubelet that has those settings.
 func Of(kubelet preflight.Process, c *config.Config) (Service, error) {
 	node := Node{RootDir: c.Node.RootDir, RuntimeEndpoint: c.Runtime.Endpoint}
+	if c.Runtime.ImageEndpoint != c.Runtime.Endpoint {
+		node.ImageEndpoint = c.Runtime.ImageEndpoint
+	}
 	if c.Server.HealthzPort != 0 {
 		node.Healthz = "http://" + net.JoinHostPort(c.Server.HealthzAddress, strconv.Itoa(c.Server.HealthzPort)) + "/healthz"
 	}

@@ -96,8 +96,12 @@ func (u *unit) RunKubelet(ctx context.Context) error {
 		return err
 	}
 	argument := func(text string) string { return quote(strings.ReplaceAll(text, "$", "$$")) }
-	return u.restartWith(ctx, "ExecStartPre="+quote(program)+" hand-back --root-dir "+argument(u.node.RootDir)+
-		" --runtime-endpoint "+argument(u.node.RuntimeEndpoint))
+	line := "ExecStartPre=" + quote(program) + " hand-back --root-dir " + argument(u.node.RootDir) +
+		" --runtime-endpoint " + argument(u.node.RuntimeEndpoint)
+	if u.node.ImageEndpoint != "" {
+		line += " --image-endpoint " + argument(u.node.ImageEndpoint)
+	}
+	return u.restartWith(ctx, line)
 }
 
 func quote(word string) string { return strconv.Quote(strings.ReplaceAll(word, "%", "%%")) }

@@ -42,7 +42,10 @@ func TestRecordedUnit(t *testing.T) {
 	if err := errors.Join(err, replaceFile(path, golden, 0o644)); err != nil {
 		t.Fatal(err)
 	}
-	want := Node{"/var/lib/kubelet", "unix:///run/containerd/containerd.sock", "http://127.0.0.1:10248/healthz"}
+	want := Node{
+		RootDir: "/var/lib/kubelet", RuntimeEndpoint: "unix:///run/containerd/containerd.sock",
+		Healthz: "http://127.0.0.1:10248/healthz",
+	}
 	service, err := recordedUnit(dir)
 	if err != nil || service.String() != "k8s-kubelet.service" || service.Node() != want || service.RollingBack() {
 		t.Fatalf("got %+v, %v", service, err)
