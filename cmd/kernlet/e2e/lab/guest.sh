@@ -114,7 +114,7 @@ provision() {
   ln -sf kubernetes/resolv.conf /etc/resolv.conf
   printf 'net.ipv4.ip_forward=1\nnet.ipv6.conf.all.forwarding=1\n' >/etc/sysctl.d/lab.conf
   sysctl -qp /etc/sysctl.d/lab.conf
-  cp "$here/guest/containerd.toml" /etc/containerd/config.toml
+  sed "s|@HANDLER@|${RUNTIME_HANDLER:-runc}|" "$here/guest/containerd.toml" >/etc/containerd/config.toml
   jq '.plugins[0].ipam |= (.ranges += [[{subnet: "fd78::/64"}]] | .routes += [{dst: "::/0"}])' \
     "$here/cni.conflist" >/etc/cni/net.d/10-lab.conflist
   # host-local does not sync its files. A power cut would leave them empty, and no agent could free those addresses.
@@ -135,7 +135,7 @@ provision() {
     [[ ${RESTART:-} ]] || echo Restart=no >>$units/$unit.service.d/90-lab.conf
   done
   [[ ! $(cat "$dir/agent") =~ ^(kubelet|kernlet)$ ]] || systemctl --quiet --no-reload enable "$(cat "$dir/agent")"
-  systemctl --quiet enable --now containerd outside@{5000,6443}.socket
+  systemctl --quiet enable --now containerd outside@{"$registry_port",6443}.socket
   set_up_images
   sync
 }
