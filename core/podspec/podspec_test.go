@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -129,4 +130,20 @@ func TestWithSizesGivesTheSizesAndLeavesThePodAlone(t *testing.T) {
 			t.Errorf("got %v", SizesOf(resized))
 		}
 	})
+}
+
+func TestSpreadUsesItsWholeRange(t *testing.T) {
+	var tenths [10]int
+	for n := range 1000 {
+		pod := &v1.Pod{}
+		pod.UID = types.UID(fmt.Sprint("uid-", n))
+		delay := Spread(pod, time.Second)
+		if delay < 0 || delay >= time.Second {
+			t.Fatalf("%s waits for %v", pod.UID, delay)
+		}
+		tenths[delay/(time.Second/10)]++
+	}
+	if slices.Min(tenths[:]) < 50 {
+		t.Errorf("of 1000 pods, each tenth of a second has %v", tenths)
+	}
 }

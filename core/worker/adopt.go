@@ -2,7 +2,6 @@ package worker
 
 import (
 	"cmp"
-	"hash/crc32"
 	"slices"
 	"strings"
 	"time"
@@ -84,8 +83,7 @@ func (p *planner) putsOff(hook Hook) bool {
 	if !p.adopted || hook.BeforeSandbox || p.tasks[Key{Verb: hook.Verb}] != nil {
 		return false
 	}
-	const steps = 1000
-	due := p.history.arrived.Add(adoptionSpread / steps * time.Duration(crc32.ChecksumIEEE([]byte(p.pod.UID))%steps))
+	due := p.history.arrived.Add(podspec.Spread(p.pod, adoptionSpread))
 	mayStart := func(c podspec.Container) bool {
 		ctr, _ := p.observed.newest(c.Name)
 		return c.Role != podspec.Init && (ctr.ID == "" || ctr.State != Running || p.needsPostStart(ctr))

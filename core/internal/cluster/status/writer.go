@@ -2,7 +2,6 @@ package status
 
 import (
 	"context"
-	"hash/crc32"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -83,15 +82,9 @@ func (m *Manager) write(s *slot, wake *notify.Signal) {
 		}
 		// The first conflict is routine: someone else has just edited the pod.
 		if pause := backoff.Step(); failures > 1 || !apierrors.IsConflict(err) {
-			notify.Sleep(m.ctx, spread(pause, next.pod))
+			notify.Sleep(m.ctx, pause+podspec.Spread(next.pod, pause/5))
 		}
 	}
-}
-
-// spread adds up to a fifth to a pause. The UID decides how much, so pods differ and the simulation still replays.
-func spread(pause time.Duration, pod *v1.Pod) time.Duration {
-	const steps = 1000
-	return pause + pause/5*time.Duration(crc32.ChecksumIEEE([]byte(pod.UID))%steps)/steps
 }
 
 func (m *Manager) do(s *slot, next job) error {
