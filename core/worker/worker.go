@@ -75,7 +75,16 @@ func (w *worker) rouse() {
 
 // hint asks for a reading, unless an action with that verb is under way, whose end brings one.
 func (w *worker) hint(unless Verb) {
-	w.tell(func(r *Run) { w.hinted = w.hinted || !r.doing(unless) })
+	if w == nil {
+		return
+	}
+	w.mu.Lock()
+	due := !w.run.doing(unless)
+	w.hinted = w.hinted || due
+	w.mu.Unlock()
+	if due {
+		w.rouse()
+	}
 }
 
 // loop says whether the pod was forgotten, and returns only after all its actions have.
@@ -223,8 +232,18 @@ func (w *worker) follow(ctx context.Context, plan Plan, actions *sync.WaitGroup,
 	}
 }
 
+// waiting wakes the worker only for a resize, whose reason is in the status. A start gives a dozen other reasons.
+func (w *worker) waiting(key Key, why Failure) {
+	w.mu.Lock()
+	w.run.Waiting(key, why)
+	w.mu.Unlock()
+	if key.Verb == Allocate {
+		w.rouse()
+	}
+}
+
 func (w *worker) perform(ctx context.Context, action Action) {
-	result := w.runner.Do(ctx, action, func(why Failure) { w.tell(func(r *Run) { r.Waiting(action.Key, why) }) })
+	result := w.runner.Do(ctx, action, func(why Failure) { w.waiting(action.Key, why) })
 	w.tell(func(r *Run) {
 		delete(w.inFlight, action.Key)
 		// A probe's result may be about a container that has just exited.
