@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -34,22 +35,17 @@ func statusPatch[T any, P Object[T]](stored, wanted P) ([]byte, error) {
 		Labels          map[string]string `json:"labels,omitempty"`
 		Annotations     map[string]string `json:"annotations,omitempty"`
 	}
-	var before, after struct {
-		Metadata metadata        `json:"metadata"`
-		Status   json.RawMessage `json:"status"`
-	}
-	storedText, err := json.Marshal(stored)
-	wantedText, wantedErr := json.Marshal(wanted)
+	// The spec is left out, since it can be much longer than the rest.
+	before, err := json.Marshal(reflect.ValueOf(stored).Elem().FieldByName("Status").Interface())
+	after, wantedErr := json.Marshal(reflect.ValueOf(wanted).Elem().FieldByName("Status").Interface())
 	if err := errors.Join(err, wantedErr); err != nil {
 		return nil, err
 	}
-	if err := errors.Join(json.Unmarshal(storedText, &before), json.Unmarshal(wantedText, &after)); err != nil {
-		return nil, err
-	}
-	// As differences, these two are sent, and the API server takes them as preconditions.
-	after.Metadata.ResourceVersion, after.Metadata.UID = stored.GetResourceVersion(), stored.GetUID()
-	before.Metadata.ResourceVersion, before.Metadata.UID = "", ""
-	return encode(difference(decode[members](encode(before)), decode[members](encode(after)))), nil
+	was := metadata{Labels: stored.GetLabels(), Annotations: stored.GetAnnotations()}
+	// As differences, the first two are sent, and the API server takes them as preconditions.
+	is := metadata{stored.GetResourceVersion(), stored.GetUID(), wanted.GetLabels(), wanted.GetAnnotations()}
+	from, to := members{"metadata": encode(was), "status": before}, members{"metadata": encode(is), "status": after}
+	return encode(difference(from, to)), nil
 }
 
 func difference(before, after members) members {
