@@ -18,6 +18,9 @@ import (
 // bufferSize replaces gRPC's 32 KiB buffers, which suit bulk transfers and not a process that mostly idles.
 const bufferSize = 4 << 10
 
+// A fixed window spares the pings with which gRPC would measure a local socket.
+const window = 1 << 20
+
 // Serve runs the plugin until the host stops it. Nothing may be printed to standard output before it.
 //
 // With KERNLET_PLUGIN_DEBUG set to the path of a socket, the plugin can be started by hand or by a debugger.
@@ -42,6 +45,7 @@ func Serve(p Plugin) {
 			return grpc.NewServer(append(options,
 				grpc.MaxRecvMsgSize(pluginv1.MaxMessageSize),
 				grpc.ReadBufferSize(bufferSize), grpc.WriteBufferSize(bufferSize),
+				grpc.StaticStreamWindowSize(window), grpc.StaticConnWindowSize(window),
 				grpc.UnaryInterceptor(base.gateCall), grpc.StreamInterceptor(base.gateStream))...)
 		},
 	}

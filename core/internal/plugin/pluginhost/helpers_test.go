@@ -29,7 +29,7 @@ func TestMain(m *testing.M) {
 		goleak.VerifyTestMain(m)
 	}
 	plugin := dns.Plugin("puppet", func(p puppet) (dns.Source, error) {
-		if p.WakeDir != "" || p.Listen != "" {
+		if p.WakeDir != "" || p.Listen != "" || os.Args[len(os.Args)-1] == "sleepy" {
 			return sleepyPuppet{p}, nil
 		}
 		return p, nil

@@ -111,6 +111,7 @@ func (h *Host) Start(ctx context.Context, blocks []Spec) error {
 	if err := h.prepareSocketDir(); err != nil {
 		return fmt.Errorf("preparing the folder for plugin sockets: %w", err)
 	}
+	h.launcher.answersDir = filepath.Join(h.options.RootDir, "kernlet", "plugin-answers")
 	_, err := h.apply(ctx, mainFile, blocks, nil, true)
 	return err
 }

@@ -31,14 +31,18 @@ const (
 	exitGrace = 2 * time.Second
 	// bufferSize replaces gRPC's 32 KiB buffers, which suit bulk transfers.
 	bufferSize = 4 << 10
+	// A fixed window spares the pings with which gRPC would measure a local socket.
+	window = 1 << 20
 )
 
 // launcher starts plugin processes.
 type launcher struct {
 	bundle    string
 	socketDir string
-	node      *pluginv1.Node
-	log       hclog.Logger
+	// answersDir is empty where nothing may be stored.
+	answersDir string
+	node       *pluginv1.Node
+	log        hclog.Logger
 }
 
 // process is one launched plugin.
@@ -189,6 +193,7 @@ func dialOptions() []grpc.DialOption {
 	return []grpc.DialOption{
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(pluginv1.MaxMessageSize)),
 		grpc.WithReadBufferSize(bufferSize), grpc.WithWriteBufferSize(bufferSize),
+		grpc.WithStaticStreamWindowSize(window), grpc.WithStaticConnWindowSize(window),
 	}
 }
 

@@ -48,11 +48,16 @@ func (i *Instance) run(p *plan) <-chan error {
 		tasks.Wait()
 	}
 
+	if p.question != "" {
+		tasks.Go(func() { i.host.launcher.saveAnswer(p) })
+	}
 	// The choice is made here so that Dormant is true as soon as the host has started.
 	if standby := i.tryStandby(p.dormancy); standby != nil {
 		i.enter(Dormant, nil)
 		report(nil)
-		tasks.Go(first.stop)
+		if first != nil {
+			tasks.Go(first.stop)
+		}
 		tasks.Go(func() {
 			standby.wait(ctx, i.wake.C())
 			i.enter(Starting, nil)

@@ -36,7 +36,10 @@ type plan struct {
 	provides []string
 	dormancy *pluginv1.Dormancy
 
-	// process did the validating, until somebody takes or discards it.
+	// question is set if the answer is to go on record.
+	question string
+
+	// process did the validating, until somebody takes or discards it. A plan from the record has none.
 	process *process
 	// running marks a plan that an instance is carrying out already.
 	running bool
@@ -78,7 +81,7 @@ func (l *launcher) planAll(ctx context.Context, specs []Spec, running func(Spec)
 		case old != nil && old.spec.equivalent(spec) && sameBinary(old.binary, binary):
 			plans[n] = old.continued(spec)
 		default:
-			validating.Go(func() { plans[n], problems[n] = l.plan(ctx, spec, binary) })
+			validating.Go(func() { plans[n], problems[n] = l.planOrRecall(ctx, spec, binary) })
 		}
 	}
 	validating.Wait()
