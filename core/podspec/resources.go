@@ -67,3 +67,8 @@ func QOS(pod *v1.Pod) v1.PodQOSClass {
 	}
 	return v1.PodQOSBurstable
 }
+
+// IsEphemeralStorage tells whether a volume's files are on the node's disk and go with the pod.
+func IsEphemeralStorage(volume *v1.Volume) bool {
+	return volume.ConfigMap != nil || (volume.EmptyDir != nil && volume.EmptyDir.Medium == v1.StorageMediumDefault)
+}

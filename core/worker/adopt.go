@@ -74,16 +74,20 @@ func (r *Run) adoptProgress(ctr Container) {
 	}
 }
 
-// adoptionSpread is the time over which a new agent takes up its running pods' ordinary volumes again.
-const adoptionSpread = time.Second
+// A new agent leaves adoptionDelay to the pods that have waited for it. It then takes up its running pods' ordinary
+// volumes again, over adoptionSpread.
+const adoptionDelay, adoptionSpread = time.Second, time.Second
 
 // putsOff spares the API server a token request from every pod at once, which a new pod would have to wait behind.
-// The volumes stay mounted meanwhile, and a pod that has a container to start does not wait.
+// The volumes stay mounted meanwhile, and a pod that has a container to start does not wait. Nor does one with volumes
+// on the node's disk, since an eviction would take them for empty.
 func (p *planner) putsOff(hook Hook) bool {
-	if !p.adopted || hook.BeforeSandbox || p.tasks[Key{Verb: hook.Verb}] != nil {
+	onDisk := func(volume v1.Volume) bool { return podspec.IsEphemeralStorage(&volume) }
+	if !p.adopted || hook.BeforeSandbox || p.tasks[Key{Verb: hook.Verb}] != nil ||
+		slices.ContainsFunc(p.pod.Spec.Volumes, onDisk) {
 		return false
 	}
-	due := p.history.arrived.Add(podspec.Spread(p.pod, adoptionSpread))
+	due := p.history.arrived.Add(adoptionDelay + podspec.Spread(p.pod, adoptionSpread))
 	mayStart := func(c podspec.Container) bool {
 		ctr, _ := p.observed.newest(c.Name)
 		return c.Role != podspec.Init && (ctr.ID == "" || ctr.State != Running || p.needsPostStart(ctr))

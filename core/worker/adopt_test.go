@@ -50,7 +50,7 @@ func TestAnAdoptedPodsVolumesWaitTheirTurnUnlessAContainerIsToStart(t *testing.T
 	expect(t, s.settle(SetUpVolumes), "[]")
 	expect(t, s.status(), "Running, i/0 exit 0, a/0 ready")
 	due := s.run.Plan(s.now).Wake
-	expect(t, due.After(s.now) && due.Sub(s.now) < adoptionSpread, true)
+	expect(t, due.Sub(s.now) > adoptionDelay && due.Sub(s.now) < adoptionDelay+adoptionSpread, true)
 	s.now = due
 	expect(t, s.settle(SetUpVolumes), setUp)
 
@@ -59,7 +59,9 @@ func TestAnAdoptedPodsVolumesWaitTheirTurnUnlessAContainerIsToStart(t *testing.T
 	s.exit("a0", 1)
 	expect(t, s.settle(SetUpVolumes), setUp)
 
-	expect(t, adopted(`{name: v, persistentVolumeClaim: {}}`).settle(SetUpVolumes), setUp)
+	for _, source := range []string{"persistentVolumeClaim", "emptyDir", "configMap"} {
+		expect(t, adopted(`{name: v, `+source+`: {}}`).settle(SetUpVolumes), setUp)
+	}
 }
 
 func TestAnOwedHookRunsOnceAndHoldsUpNoDeletion(t *testing.T) {

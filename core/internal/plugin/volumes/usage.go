@@ -7,10 +7,10 @@ import (
 	"slices"
 	"sync"
 
-	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kernlet/kernlet/core/internal/plugin/pluginhost"
+	"github.com/kernlet/kernlet/core/podspec"
 	volumev1 "github.com/kernlet/kernlet/proto/kernlet/volume/v1"
 )
 
@@ -36,7 +36,7 @@ func (m *Manager) Usage(ctx context.Context, uid types.UID, names ...string) ([]
 		if measurable && (len(names) == 0 || slices.Contains(names, name)) {
 			asked[v.populator] = append(asked[v.populator], v.spec.GetName())
 			folders = append(folders, v.spec.GetName())
-			usages = append(usages, Usage{Name: name, Claim: v.claim, Ephemeral: IsEphemeralStorage(v.source)})
+			usages = append(usages, Usage{Name: name, Claim: v.claim, Ephemeral: podspec.IsEphemeralStorage(v.source)})
 		}
 	}
 	pod.mu.Unlock()
@@ -58,9 +58,4 @@ func (m *Manager) Usage(ctx context.Context, uid types.UID, names ...string) ([]
 	}
 	all.Wait()
 	return slices.DeleteFunc(usages, func(usage Usage) bool { return usage.Usage == nil }), errors.Join(errs...)
-}
-
-// IsEphemeralStorage tells whether a volume's files are on the node's disk and go with the pod.
-func IsEphemeralStorage(volume *v1.Volume) bool {
-	return volume.ConfigMap != nil || (volume.EmptyDir != nil && volume.EmptyDir.Medium == v1.StorageMediumDefault)
 }

@@ -51,6 +51,9 @@ func New(options Options) *Admitter {
 	})}
 }
 
+// Arrive puts a pod at the end of the queue.
+func (a *Admitter) Arrive(pod *v1.Pod) *Ticket { return a.arrive(pod, a.holds(pod.UID)) }
+
 // Admit reserves room for a pod, or says why not.
 func (a *Admitter) Admit(
 	ctx context.Context, pod *v1.Pod, ticket *Ticket, waiting func(worker.Failure),
@@ -67,13 +70,22 @@ func (a *Admitter) Admit(
 	if refusal, err := a.checkNode(ctx, pod); refusal != nil || err != nil {
 		return refusal, err
 	}
-	if err := ticket.await(ctx); err != nil {
+	if err := a.awaitTurn(ctx, pod, ticket); err != nil {
 		return nil, err
 	}
 	return a.Reserve(ctx, pod, func(why worker.Failure) {
 		ticket.End()
 		waiting(why)
 	})
+}
+
+// awaitTurn lets a pod pass those that a new agent is still adopting, unless it needs one of them to leave.
+// A Guaranteed pod may need their pinned CPUs, which are not in the account.
+func (a *Admitter) awaitTurn(ctx context.Context, pod *v1.Pod, ticket *Ticket) error {
+	if err := ticket.await(ctx, false); err != nil || a.fits(pod) && podspec.QOS(pod) != v1.PodQOSGuaranteed {
+		return err
+	}
+	return ticket.await(ctx, true)
 }
 
 // checkNode makes a pod from the API server wait for the node's labels and taints there. A static pod does not wait.

@@ -102,6 +102,20 @@ func (a *allocations) Release(uid types.UID) {
 	a.drop(uid)
 }
 
+func (a *allocations) holds(uid types.UID) bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.pods[uid] != nil
+}
+
+// fits says whether there is room for a pod beside all that hold some.
+func (a *allocations) fits(pod *v1.Pod) bool {
+	wanted, allocatable := newAllocation(pod), amountsIn(a.allocatable())
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.portConflict(wanted) == nil && len(shortfall(wanted.amounts, a.used, allocatable)) == 0
+}
+
 // Len counts the pods that hold room.
 func (a *allocations) Len() int {
 	a.mu.Lock()

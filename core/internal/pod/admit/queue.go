@@ -28,14 +28,17 @@ type Ticket struct {
 	source  podspec.Source
 	ended   chan struct{}
 	expires time.Time
+	// booked is set for a pod that holds its room already, and may only turn out to be leaving.
+	booked bool
 }
 
-// Arrive puts a pod at the end of the queue.
-func (q *queue) Arrive(pod *v1.Pod) *Ticket {
+func (q *queue) arrive(pod *v1.Pod, booked bool) *Ticket {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	expires := time.Now().Add(maxQueueWait)
-	t := &Ticket{queue: q, source: podspec.SourceOf(pod), ended: make(chan struct{}), expires: expires}
+	t := &Ticket{
+		queue: q, source: podspec.SourceOf(pod), booked: booked,
+		ended: make(chan struct{}), expires: time.Now().Add(maxQueueWait),
+	}
 	q.waiting = append(q.waiting, t)
 	return t
 }
@@ -51,19 +54,20 @@ func (t *Ticket) End() {
 }
 
 // ahead returns the nearest pod to wait for. Only those of one source count, so no static pod waits for the API server.
-func (t *Ticket) ahead() *Ticket {
+func (t *Ticket) ahead(bookedToo bool) *Ticket {
 	t.queue.mu.Lock()
 	defer t.queue.mu.Unlock()
 	for i := slices.Index(t.queue.waiting, t) - 1; i >= 0; i-- {
-		if other := t.queue.waiting[i]; other.source == t.source && time.Now().Before(other.expires) {
+		other := t.queue.waiting[i]
+		if other.source == t.source && time.Now().Before(other.expires) && (bookedToo || !other.booked) {
 			return other
 		}
 	}
 	return nil
 }
 
-func (t *Ticket) await(ctx context.Context) error {
-	for other := t.ahead(); other != nil; other = t.ahead() {
+func (t *Ticket) await(ctx context.Context, bookedToo bool) error {
+	for other := t.ahead(bookedToo); other != nil; other = t.ahead(bookedToo) {
 		select {
 		case <-other.ended:
 		case <-time.After(time.Until(other.expires)):

@@ -44,6 +44,26 @@ func TestRoomGoesToThePodThatCameFirst(t *testing.T) {
 	})
 }
 
+func TestANewPodWaitsForAnAdoptedOneOnlyIfItNeedsItsRoom(t *testing.T) {
+	for resources, want := range map[string]time.Duration{
+		`requests: {cpu: 1}`: 0,
+		`requests: {cpu: 2}`: time.Second,
+		`requests: {cpu: 1, memory: 1}, limits: {cpu: 1, memory: 1}`: time.Second,
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			admitter, began := New(Options{Node: nodeSource{}}), time.Now()
+			adopted, arrival := asking("adopted", `requests: {cpu: 1}`), asking("new", resources)
+			admitter.Restore(adopted)
+			turn := admitter.Arrive(adopted)
+			defer time.AfterFunc(time.Second, func() { admitter.Release(adopted.UID); turn.End() }).Stop()
+			refusal, err := admitter.Admit(t.Context(), arrival, admitter.Arrive(arrival), quietly)
+			if waited := time.Since(began); refusal != nil || err != nil || waited != want {
+				t.Errorf("%s: got %v, %v after %v", resources, refusal, err, waited)
+			}
+		})
+	}
+}
+
 // nodeSource has labels that only the API server knows of.
 type nodeSource struct {
 	fetched      map[string]string

@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	resourcehelper "k8s.io/component-helpers/resource"
 
-	"github.com/kernlet/kernlet/core/internal/plugin/volumes"
 	"github.com/kernlet/kernlet/core/internal/sys/notify"
 	"github.com/kernlet/kernlet/core/internal/upkeep/stats"
 	"github.com/kernlet/kernlet/core/podspec"
@@ -49,7 +48,7 @@ func (m *Manager) enforceLimits(ctx context.Context) {
 }
 
 func sizeLimit(volume *v1.Volume) *resource.Quantity {
-	if volume.EmptyDir == nil || volume.EmptyDir.SizeLimit == nil || !volumes.IsEphemeralStorage(volume) {
+	if volume.EmptyDir == nil || volume.EmptyDir.SizeLimit == nil || !podspec.IsEphemeralStorage(volume) {
 		return &resource.Quantity{}
 	}
 	return volume.EmptyDir.SizeLimit

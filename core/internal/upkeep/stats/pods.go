@@ -178,7 +178,7 @@ func (m *Meter) measurePod(
 
 func volumesToMeasure(pod *v1.Pod, parts Parts) (names []string) {
 	for _, volume := range pod.Spec.Volumes {
-		if parts&AllVolumes != 0 || (parts&Storage != 0 && volumes.IsEphemeralStorage(&volume)) {
+		if parts&AllVolumes != 0 || (parts&Storage != 0 && podspec.IsEphemeralStorage(&volume)) {
 			names = append(names, volume.Name)
 		}
 	}
