@@ -93,7 +93,8 @@ func (r *Run) restartAt(c podspec.Container, ctr Container, now time.Time) (time
 		return time.Time{}, 1
 	}
 	// A machine may boot with its clock far behind, and the wait would last until that had caught up.
-	if now.Before(ctr.FinishedAt) {
+	// The runtime dates the exit of a container that the boot ended by that same clock.
+	if now.Before(ctr.FinishedAt) || now.Before(ctr.StartedAt) {
 		return time.Time{}, ctr.Crashes + 1
 	}
 	return ctr.FinishedAt.Add(doubled(firstCrashBackOff, ctr.Crashes-1, r.settings.MaxCrashBackOff)), ctr.Crashes + 1

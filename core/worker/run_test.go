@@ -103,6 +103,15 @@ func TestAClockThatWasSetBackEndsABackOff(t *testing.T) {
 	expect(t, s.settledStatus(), "Running, a/2 ready")
 }
 
+func TestABootWithTheClockBehindBringsNoBackOff(t *testing.T) {
+	s := running(`{containers: [{name: a}]}`)
+	s.runtime.Containers[0].Crashes = 3
+	s.now = s.now.Add(-24 * time.Hour)
+	s.exit("a0", 255)
+	s.run = NewRun(s.run.desired, s.run.settings, s.now)
+	expect(t, s.settledStatus(), "Running, a/1 ready")
+}
+
 func TestPullErrorThenBackOff(t *testing.T) {
 	s := newHarness(`{containers: [{name: a, image: x}]}`)
 	s.settle(Pull)
