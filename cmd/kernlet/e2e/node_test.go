@@ -110,7 +110,10 @@ func TestGracefulShutdown(t *testing.T) {
 	grace := harness.Scale(40 * time.Second)
 	n.Configure(fmt.Sprintf("shutdown {\ngrace_period = %q\ncritical_grace_period = %q\n}", grace, grace/2))
 	lock := awaitLock()
-	n.Expect("tail -n 1 /etc/systemd/logind.conf.d/99-kubelet.conf", fmt.Sprint("InhibitDelayMaxSec=", grace.Seconds()))
+	withStatuses := grace + 10*time.Second
+	n.Expect("tail -n 1 /etc/systemd/logind.conf.d/99-kubelet.conf",
+		fmt.Sprint("InhibitDelayMaxSec=", withStatuses.Seconds()))
+	properties.SetMust(manager, "InhibitDelayMaxUSec", uint64(withStatuses.Microseconds()))
 	if len(systemd.signals) == 0 || <-systemd.signals != "systemd-logind.service 1" {
 		t.Error("logind was not told to read its config again")
 	}

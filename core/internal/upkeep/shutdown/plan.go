@@ -37,6 +37,20 @@ func (p Periods) total() (sum time.Duration) {
 	return sum
 }
 
+// within shortens all periods alike if they are longer than the machine will wait. The most important pods would
+// otherwise get no time at all.
+func (p Periods) within(limit time.Duration) Periods {
+	if p.total() <= limit {
+		return p
+	}
+	share := float64(max(limit-statusAllowance, limit/2)) / float64(p.total())
+	shorter := Periods{}
+	for priority, period := range p {
+		shorter[priority] = time.Duration(share * float64(period)).Round(time.Millisecond)
+	}
+	return shorter
+}
+
 // stage is the pods that stop together.
 type stage struct {
 	period time.Duration

@@ -89,8 +89,8 @@ func (m *Manager) set(down bool) {
 }
 
 // stopPods gives up on a stage when its period is over, so that a stuck pod takes no time from the next.
-func (m *Manager) stopPods(ctx context.Context) {
-	for _, stage := range m.options.Periods.stages(m.options.Pods()) {
+func (m *Manager) stopPods(ctx context.Context, periods Periods) {
+	for _, stage := range periods.stages(m.options.Pods()) {
 		limited, cancel := context.WithTimeout(ctx, stage.period)
 		var stops sync.WaitGroup
 		for _, pod := range stage.pods {

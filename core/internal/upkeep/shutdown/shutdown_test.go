@@ -35,7 +35,7 @@ func TestImportantPodsStopLast(t *testing.T) {
 				return ctx.Err()
 			},
 		}}
-		m.stopPods(t.Context())
+		m.stopPods(t.Context(), m.options.Periods)
 		want := map[string]string{
 			"negative": "at 0s with 30s", "stuck": "at 0s with 30s", "middle": "at 30s with 20s", "critical": "at 31s with 10s",
 		}
@@ -52,10 +52,24 @@ func TestTheMachineWaitsForStatusesButNotForEver(t *testing.T) {
 			(&Manager{options: Options{
 				Pods: func() []*v1.Pod { return nil }, Log: hclog.NewNullLogger(),
 				Reported: func() bool { return time.Since(began) >= writing },
-			}}).stopPods(t.Context())
+			}}).stopPods(t.Context(), nil)
 			if waited := time.Since(began); waited.Seconds() != want {
 				t.Errorf("waited %v for statuses that take %v", waited, writing)
 			}
 		})
+	}
+}
+
+func TestPeriodsFitIntoWhatTheMachineAllows(t *testing.T) {
+	const s = time.Second
+	for limit, want := range map[time.Duration]Periods{
+		time.Hour: Split(90*s, 30*s),
+		90 * s:    Split(90*s, 30*s),
+		40 * s:    Split(30*s, 10*s),
+		6 * s:     Split(3*s, s),
+	} {
+		if diff := cmp.Diff(want, Split(90*s, 30*s).within(limit)); diff != "" {
+			t.Errorf("within %v: %s", limit, diff)
+		}
 	}
 }

@@ -17,7 +17,8 @@ const (
 	logindName    = "org.freedesktop.login1"
 	logindManager = logindName + ".Manager"
 	// The kubelet's file, so that the two never disagree after a migration.
-	delayFile = "/etc/systemd/logind.conf.d/99-kubelet.conf"
+	delayFile  = "/etc/systemd/logind.conf.d/99-kubelet.conf"
+	reloadTime = 30 * time.Second
 )
 
 func (Options) check() error { return nil }
@@ -36,10 +37,12 @@ func (m *Manager) watch(ctx context.Context) error {
 		return err
 	}
 	logind := bus.Object(logindName, "/org/freedesktop/login1")
-	if err := allowDelay(bus, logind, m.options.Periods.total()); err != nil {
+	if err := allowDelay(bus, logind, m.options.Periods.total()+statusAllowance); err != nil {
 		m.options.Log.Warn("systemd-logind may power off before the pods have stopped; raise its InhibitDelayMaxSec",
 			"error", err)
 	}
+	// logind reads its files in its own time.
+	defer time.AfterFunc(reloadTime, func() { m.allowedPeriods(logind) }).Stop()
 	var lock *os.File
 	defer func() { _ = lock.Close() }()
 	for {
@@ -49,7 +52,7 @@ func (m *Manager) watch(ctx context.Context) error {
 			return fmt.Errorf("asking systemd-logind: %w", err)
 		}
 		if m.set(preparing); preparing {
-			m.stopPods(ctx)
+			m.stopPods(ctx, m.allowedPeriods(logind))
 			_, lock = lock.Close(), nil
 		} else if lock == nil {
 			var descriptor dbus.UnixFD
@@ -66,11 +69,29 @@ func (m *Manager) watch(ctx context.Context) error {
 	}
 }
 
-// allowDelay raises logind's limit on delay locks, which is five seconds unless set.
-func allowDelay(bus *dbus.Conn, logind dbus.BusObject, needed time.Duration) error {
+func delayLimit(logind dbus.BusObject) (time.Duration, error) {
 	var microseconds uint64
 	err := logind.StoreProperty(logindManager+".InhibitDelayMaxUSec", &microseconds)
-	if err != nil || microseconds >= uint64(needed.Microseconds()) {
+	// The largest number means no limit.
+	return time.Duration(min(microseconds, math.MaxInt64/1000)) * time.Microsecond, err
+}
+
+// allowedPeriods allows for a file that overrides delayFile, as that of Debian's unattended-upgrades does.
+func (m *Manager) allowedPeriods(logind dbus.BusObject) Periods {
+	limit, err := delayLimit(logind)
+	if err != nil || limit >= m.options.Periods.total() {
+		return m.options.Periods
+	}
+	m.options.Log.Warn("pods get shorter grace periods at shutdown, since systemd-logind does not wait long enough; "+
+		"look for a file in logind.conf.d that sets InhibitDelayMaxSec and sorts after "+filepath.Base(delayFile),
+		"limit", limit, "wanted", m.options.Periods.total())
+	return m.options.Periods.within(limit)
+}
+
+// allowDelay raises logind's limit on delay locks, which is five seconds unless set.
+func allowDelay(bus *dbus.Conn, logind dbus.BusObject, needed time.Duration) error {
+	limit, err := delayLimit(logind)
+	if err != nil || limit >= needed {
 		return err
 	}
 	if err := os.MkdirAll(filepath.Dir(delayFile), 0o755); err != nil {

@@ -16,7 +16,7 @@ func (o Options) check() error {
 func (m *Manager) watch(ctx context.Context) error {
 	if err := m.options.Delay(m.options.Periods.total()+statusAllowance, func() {
 		m.set(true)
-		m.stopPods(ctx)
+		m.stopPods(ctx, m.options.Periods)
 	}); err != nil {
 		return err
 	}
