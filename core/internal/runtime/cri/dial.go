@@ -23,7 +23,7 @@ const largestReply = 16 << 20
 // Dial returns a client that connects, and reconnects, by itself.
 // The timeout holds for each call whose context has no deadline, pulls aside.
 func Dial(runtimeEndpoint, imageEndpoint string, timeout time.Duration, log hclog.Logger) (*Client, error) {
-	c := &Client{keepalive: keepalive{log: log}, bootTime: boot.Time}
+	c := &Client{keepalive: newKeepalive(log), bootTime: boot.Time}
 	var errs []error
 	dial := func(address string, connected func(net.Conn)) *grpc.ClientConn {
 		conn, err := c.newConn(address, timeout, connected)
@@ -80,7 +80,7 @@ func (r router) Invoke(ctx context.Context, method string, request, reply any, o
 	switch method {
 	case runtimeapi.RuntimeService_RunPodSandbox_FullMethodName, runtimeapi.RuntimeService_CreateContainer_FullMethodName,
 		runtimeapi.RuntimeService_StartContainer_FullMethodName:
-		r.keepalive.cover()
+		defer r.keepalive.coverCall()()
 		return r.keptAlive.Invoke(ctx, method, request, reply, options...)
 	}
 	return r.ClientConn.Invoke(ctx, method, request, reply, options...)

@@ -13,13 +13,16 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/kernlet/kernlet/core/internal/sys/notify"
 	"github.com/kernlet/kernlet/core/internal/sys/systemd"
 )
 
 const (
-	// From its beginning, each call is covered for the difference of these two, at least.
-	holderLife    = 75 * time.Second
+	// During a call, the newest holder is at most two renewals old. That leaves a minute after the agent's death.
+	holderLife    = 90 * time.Second
 	holderRenewal = 15 * time.Second
+	// movePatience is how long a busy systemd may hold up a call. It must fit into the time for connecting.
+	movePatience = 3 * time.Second
 )
 
 // keepalive keeps a connection open for a while after the agent has died, by giving a copy of it to a sleep process.
@@ -27,6 +30,7 @@ const (
 // that was being started, and can leak a shim, or a task that no CRI call removes.
 type keepalive struct {
 	log     hclog.Logger
+	renewal time.Duration
 	warned  sync.Once
 	reaping sync.WaitGroup
 
@@ -37,6 +41,8 @@ type keepalive struct {
 	renewedAt time.Time
 	holders   map[int]*os.Process
 }
+
+func newKeepalive(log hclog.Logger) keepalive { return keepalive{log: log, renewal: holderRenewal} }
 
 // attach takes the connection that calls will use from now on.
 func (k *keepalive) attach(conn net.Conn) {
@@ -49,19 +55,32 @@ func (k *keepalive) attach(conn net.Conn) {
 	k.cover()
 }
 
-// cover is called before each call. An idle node has no holder.
+// coverCall keeps a holder there from now until the call has ended. An idle node has none.
+func (k *keepalive) coverCall() (ended func()) {
+	k.cover()
+	call, ended := context.WithCancel(context.Background())
+	go func() {
+		for notify.Sleep(call, k.renewal) {
+			k.cover()
+		}
+	}()
+	return ended
+}
+
 func (k *keepalive) cover() {
 	k.mu.Lock()
-	if conn := k.conn; time.Since(k.renewedAt) >= holderRenewal {
-		k.renewedAt, k.covered = time.Now(), sync.OnceFunc(func() {
-			if err := k.startHolder(conn); err != nil {
-				k.warned.Do(func() { k.log.Warn("a crash of the agent could abort a container's start", "error", err) })
-			}
-		})
+	if conn := k.conn; time.Since(k.renewedAt) >= k.renewal {
+		k.renewedAt, k.covered = time.Now(), sync.OnceFunc(func() { k.warn(k.startHolder(conn)) })
 	}
 	covered := k.covered
 	k.mu.Unlock()
 	covered()
+}
+
+func (k *keepalive) warn(err error) {
+	if err != nil {
+		k.warned.Do(func() { k.log.Warn("a crash of the agent could abort a container's start", "error", err) })
+	}
 }
 
 func (k *keepalive) startHolder(conn syscall.RawConn) error {
@@ -78,28 +97,38 @@ func (k *keepalive) startHolder(conn syscall.RawConn) error {
 	if closed != nil || err != nil {
 		return err // the next connection brings its own holder
 	}
-	// Reaping comes last, so that the PID is still the holder's when systemd moves it.
-	defer k.reap(pid)
-	ctx, cancel := context.WithTimeout(context.Background(), holderRenewal)
-	defer cancel()
-	name := fmt.Sprintf("kernlet-keepalive-%d.scope", pid)
-	return systemd.MoveOutOfService(ctx, pid, name, "Lets container starts finish if the node agent dies")
+	select {
+	case <-k.keep(pid):
+	case <-time.After(movePatience):
+	}
+	return nil
 }
 
-func (k *keepalive) reap(pid int) {
+// keep moves a holder out of the agent's unit, and then waits for its end.
+func (k *keepalive) keep(pid int) <-chan struct{} {
 	holder, _ := os.FindProcess(pid) // which cannot fail here
+	moved := make(chan struct{})
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if k.holders == nil {
 		k.holders = map[int]*os.Process{}
 	}
-	k.holders[pid] = holder
+	if k.holders[pid] = holder; k.conn == nil {
+		_ = holder.Kill() // release has come since it was started
+	}
 	k.reaping.Go(func() {
+		ctx, cancel := context.WithTimeout(context.Background(), holderRenewal)
+		defer cancel()
+		name := fmt.Sprintf("kernlet-keepalive-%d.scope", pid)
+		k.warn(systemd.MoveOutOfService(ctx, pid, name, "Lets container starts finish if the node agent dies"))
+		close(moved)
+		// Reaping comes last, so that the PID is still the holder's when systemd moves it.
 		_, _ = holder.Wait()
 		k.mu.Lock()
 		defer k.mu.Unlock()
 		delete(k.holders, pid)
 	})
+	return moved
 }
 
 // release ends the holders, so that an agent which stops in good order leaves none.

@@ -7,8 +7,10 @@ import (
 )
 
 // keepalive does nothing on Windows, where calls end with the agent.
-type keepalive struct{ log hclog.Logger }
+type keepalive struct{}
 
-func (*keepalive) attach(net.Conn) {}
-func (*keepalive) cover()          {}
-func (*keepalive) release()        {}
+func newKeepalive(hclog.Logger) keepalive { return keepalive{} }
+
+func (*keepalive) attach(net.Conn)           {}
+func (*keepalive) coverCall() (ended func()) { return func() {} }
+func (*keepalive) release()                  {}
