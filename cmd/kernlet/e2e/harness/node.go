@@ -1,10 +1,13 @@
 package harness
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -64,6 +67,7 @@ func newNode(t *testing.T) *Node {
 	n.Sh(step("create_namespace"))
 	t.Cleanup(func() {
 		if t.Failed() {
+			_, _ = n.Try(step("start_dead_daemons")) // if that fails, so does removing the pods
 			state, _ := n.Try(step("describe_namespace"))
 			t.Logf("%s%s", state, logSince(Name(), offset))
 		}
@@ -104,7 +108,9 @@ func Own(t *testing.T, suffix, kind string, env ...string) *Shell {
 	}
 	name, s := Name()+"-"+suffix, NewShell(t)
 	s.Env, s.Timeout = append([]string{"LAB=" + name}, env...), 15*time.Minute
-	outside := *s
+	if os.Getenv("KEEP") == "" {
+		s.downAtEnd()
+	}
 	t.Cleanup(func() {
 		if t.Failed() {
 			t.Log(logSince(name, 0))
@@ -113,13 +119,29 @@ func Own(t *testing.T, suffix, kind string, env ...string) *Shell {
 				t.Logf("the guest's console:\n%q", lastLines(string(console), 60))
 			}
 		}
-		if os.Getenv("KEEP") == "" {
-			outside.Sh(Script("lab") + " down")
-		}
 	})
-	outside.Sh(Script("lab") + " up " + kind)
+	s.Sh("flock --close . " + Script("lab") + " up " + kind)
 	s.prefix, s.Timeout = []string{Script("lab"), "exec"}, 5*time.Minute
 	return s
+}
+
+// downAtEnd ends the lab with the test. No clean-up runs after a signal or a timeout, so a process of its own waits for
+// a pipe to close. The lock lets a lab that is coming up finish first.
+func (s *Shell) downAtEnd() {
+	s.t.Helper()
+	const script = `cat; flock . true; exec "$0" down`
+	cmd := command(context.Background(), "env", slices.Concat(s.Env, []string{"sh", "-c", script, Script("lab")})...)
+	var complaints strings.Builder
+	cmd.Dir, cmd.Stderr = s.Dir, &complaints
+	alive, err := cmd.StdinPipe()
+	if err = errors.Join(err, cmd.Start()); err != nil {
+		s.t.Fatal(err)
+	}
+	s.t.Cleanup(func() {
+		if err := errors.Join(alive.Close(), cmd.Wait()); err != nil {
+			s.t.Errorf("ending the lab: %v\n%s", err, &complaints)
+		}
+	})
 }
 
 // Outside returns a copy of Own's shell that runs beside the control plane, and so outlasts a guest's reboot.

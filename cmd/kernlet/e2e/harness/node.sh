@@ -30,6 +30,17 @@ create_namespace() {
   eventually k get serviceaccount/default configmap/kube-root-ca.crt
 }
 
+# A script that fails while a daemon is down would fail every later test too.
+start_dead_daemons() {
+  local daemon
+  . "$E2E/lab/faults.sh"
+  for daemon in containerd kube-apiserver kube-scheduler kube-controller; do
+    signal 0 "$daemon" 2>/dev/null || start_daemon "$daemon"
+  done
+  eventually ctr version
+  eventually kubectl get --raw /readyz
+}
+
 describe_namespace() {
   k get pods -o wide
   k get events --sort-by=.lastTimestamp | tail -n 20
