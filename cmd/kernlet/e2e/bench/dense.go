@@ -51,12 +51,14 @@ func (t turn) dense() {
 	var empty traffic
 	var updates int
 	var began time.Time
+	var cpu float64
 	var profiled func()
 	t.fill(func() {
 		empty, updates, began = t.agent.traffic(), t.api.pods.updated(), time.Now()
-		profiled = t.profile("burst", settleTime)
+		profiled, cpu = t.profile("burst", settleTime), cpuMillis(t.agent.processes())
 	})
 	time.Sleep(settleTime)
+	t.figures.add("burst_settled_agent_cpu_ms", cpuMillis(t.agent.processes())-cpu)
 	profiled()
 	full, filling := t.agent.traffic(), time.Since(began)
 	t.figures.add("status_writes_per_pod", float64(t.api.pods.updated()-updates)/float64(t.pods))
@@ -90,9 +92,10 @@ func (t turn) burst(figure string, start func(int)) {
 
 // restart replaces one of the pods each time, so that the node never has more than the others.
 func (t turn) restart() {
-	for i := range min(t.samples, t.pods, 3) {
+	for i := range min(t.samples, t.pods) {
 		t.api.deletePod(burstName(i))
-		time.Sleep(2 * time.Second)
+		// The last agent has then taken up all its pods.
+		time.Sleep(3 * time.Second)
 		t.figures.time("agent_restart_ms", func() {
 			t.agent.kill()
 			t.agent.start()
@@ -131,6 +134,7 @@ func (t turn) probed() {
 			time.Sleep(time.Until(next))
 		}
 	})
+	t.figures.add("scraped_pss_mib", pssMiB(t.agent.processes(), "Pss:"))
 	parallel(t.pods, func(i int) { t.api.deletePod(name(i)) })
 }
 

@@ -45,6 +45,7 @@ func (t turn) single() {
 		t.figures.time("delete_ms", func() { t.api.deletePod(pod.Name) })
 
 		pod = newPod(fmt.Sprint("job-", i), "true")
+		time.Sleep(rest)
 		t.figures.time("job_ms", func() { t.api.run(pod, hasSucceeded) })
 		t.api.deletePod(pod.Name)
 
@@ -53,6 +54,7 @@ func (t turn) single() {
 			pod.Spec.InitContainers = append(pod.Spec.InitContainers,
 				v1.Container{Name: name, Image: image, Command: []string{"true"}})
 		}
+		time.Sleep(rest)
 		t.figures.time("start_3_init_ms", func() { t.api.run(pod, isReady) })
 		t.api.deletePod(pod.Name)
 		t.jitter(i)
