@@ -40,7 +40,7 @@ job Succeeded, run 1 time
 files: config secret kept web
 limits: memory.max=67108864 cpu.max=20000 100000
 back-offs: 0
-stored files that do not open: 0
+stored files that do not open: none
 left over: folders=0 mounts=0 slices=0 sandboxes=0 addresses=0`
 
 func TestOwnUnit(t *testing.T) {
@@ -57,6 +57,9 @@ func TestOwnUnit(t *testing.T) {
 			node.Outside().Sh(steps.Call("cut_" + moment))
 			node.Outside().Sh("lab guest start")
 			node.Expect(steps.Call("show_recovery"), recovered)
+			if moment == "at_rest" {
+				node.Expect(steps.Call("show_interrupted_job"), "run 1 time")
+			}
 		})
 	}
 	t.Run("reload and watchdog", func(t *testing.T) {
@@ -98,6 +101,8 @@ low: Succeeded 0 Terminated TerminationByKubelet
 stubborn: Failed 137 Terminated TerminationByKubelet
 high: Succeeded 0 Terminated TerminationByKubelet
 critical: Succeeded 0 Terminated TerminationByKubelet
+last: Failed 137 Terminated TerminationByKubelet
+killed after its period
 Pod was terminated in response to imminent node shutdown.
 node is shutting down`)
 		node.Outside().Sh("lab guest start")

@@ -21,6 +21,13 @@ func TestSettings(t *testing.T) {
 	t.Run("log query", func(t *testing.T) {
 		node.For(t).Expect(settingSteps.Call("query_logs"), "two\nthree\nfrom a file\nlog not found for absent")
 	})
+	t.Run("reservations", func(t *testing.T) {
+		node.For(t).Expect(settingSteps.Call("reserve"), `
+kube.slice: cpu.weight=20 memory.max=419430400 pids.max=600
+kept from burstable: 100Mi, from besteffort: 150Mi
+the same after daemon-reload
+the same after daemon-reexec`)
+	})
 	t.Run("placement", func(t *testing.T) {
 		node.For(t).Expect(settingSteps.Call("place", node.Build(devicePlugin)), `
 shared: cpus=0-3 mems=0-1
@@ -31,7 +38,7 @@ shared: cpus=0,3 mems=0-1
 split: TopologyAffinityError
 with-init: cpus=2-3 mems=1 max max
 near-its-device: cpus=1 mems=0 max max
-after a restart: cpus=2-3 mems=1
+after a restart and a reload: cpus=2-3 mems=1
 shared: cpus=0-3 mems=0-1`)
 	})
 }

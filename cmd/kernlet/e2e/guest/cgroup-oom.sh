@@ -4,6 +4,7 @@ hog() {
   pod "$1" 'until test -e /tmp/go; do sleep 1; done; dd if=/dev/zero of=/dev/null bs=64M count=1 & wait $!; echo "outlived exit $?"; exec sleep 3600' \
     'restartPolicy: Never' 'resources: {limits: {memory: 24Mi}}'
   ready "$1"
+  systemctl daemon-reload
   echo "$1: $(show "$(scope "$1")" memory.oom.group memory.swap.max)"
   k exec "$1" -- touch /tmp/go || true # it may be killed too
 }

@@ -28,31 +28,51 @@ start_workload() {
 # Each pod's status may be from before the boot, so its container has to answer too.
 back() { k exec "$1" -- true && is "$1" '{.status.conditions[?(@.type=="Ready")].status}' True; }
 
+# damaged_files lists those that do not open, and those that the agent has put aside for that reason.
+damaged_files() {
+  local file files
+  mapfile -t files < <(find /var/lib/kubelet -xdev -name '[a-z]*.json')
+  ((${#files[@]})) || echo "there is no file"
+  for file in "${files[@]}"; do jq -en input "$file" >/dev/null || echo "$file"; done
+  find /var/lib/kubelet -xdev -name '*.damaged' -o -name '*.unreadable'
+}
+
 show_recovery() {
-  local name file broken=0
-  for name in $(k get pods -o json | jq -r '.items[].metadata | select(.deletionTimestamp | not).name' | grep -vx job); do
+  local name damaged
+  for name in $(k get pods -o json | jq -r '.items[] | select(.spec.restartPolicy != "Never").metadata | select(.deletionTimestamp | not).name'); do
     eventually back "$name"
     if [[ $name == extra-* ]]; then
       [[ $(k exec "$name" -- cat /m/key /s/key) == 'config secret ' ]]
       k exec "$name" -- grep -q "$name" /etc/hosts
-      k delete pod "$name" --wait=false >/dev/null
     fi
   done
+  # The files of a pod that is being removed may go at any moment.
+  eventually eval '[[ -z $(k get pods -o "jsonpath={..deletionTimestamp}") && $(leftovers) == *folders=0* ]]'
+  damaged=$(damaged_files)
+  k delete pod extra-{1,2,3} --ignore-not-found --wait=false >/dev/null
   eventually eval '[[ $(k get pods -o name) != *extra-* ]]'
   for name in static-node1 users web; do echo "$name $(field $name '{.status.phase}')"; done
   echo "job $(field job '{.status.phase}'), run $(wc -l </srv/job-runs) time"
   echo "files: $(k exec web -- sh -c 'cat /m/key /s/key /d/key; grep -o -m1 web /etc/hosts')"
   echo "limits: $(show "$(slice web)" memory.max cpu.max)"
   echo "back-offs: $(k get events --field-selector reason=BackOff -o name | wc -l)"
-  while read -r file; do
-    jq -en input "$file" >/dev/null || { echo "$file"; broken=$((broken + 1)); }
-  done < <(find /var/lib/kubelet -xdev -name '[a-z]*.json')
-  echo "stored files that do not open: $broken"
+  echo "stored files that do not open: ${damaged:-none}"
   show_leftovers
 }
 
 extras() { for n in 1 2 3; do server extra-$n; done; }
-cut_at_rest() { lab guest cut; }
+
+cut_at_rest() {
+  pod once "echo >>/srv/once-runs; sync; echo up; $stay" "restartPolicy: Never, volumes: [$srv]" "volumeMounts: [$at_srv]"
+  ready once
+  eventually eval 'k logs once | grep up'
+  lab guest cut
+}
+
+show_interrupted_job() {
+  finished once Failed
+  echo "run $(wc -l </srv/once-runs) time"
+}
 
 cut_while_starting() {
   extras
@@ -100,9 +120,12 @@ kill_during_start() {
   die_during start
 }
 
+# kernlet asks for hours, and has to make do with what another file lets logind wait. The kubelet would give up.
 allow_shutdown() {
   local period=$((4 * SLOWDOWN))
-  configure "shutdown { by_priority = { 0 = \"${period}s\", 1000 = \"${period}s\", 2000000000 = \"${period}s\" } }" \
+  mkdir -p /etc/systemd/logind.conf.d
+  printf '[Login]\nInhibitDelayMaxSec=%s\n' $((3 * period + 10)) >/etc/systemd/logind.conf.d/unattended-upgrades.conf
+  configure 'shutdown { by_priority = { 0 = "1h", 1000 = "1h", 2000000000 = "1h" } }' \
     "shutdownGracePeriodByPodPriority: [$(printf "{priority: %s, shutdownGracePeriodSeconds: $period}, " 0 1000 2000000000)]"
 }
 
@@ -119,16 +142,20 @@ YAML
   ranked stubborn '' :
   ranked high high 'sleep 1; echo high >>/srv/order; exit 0'
   ranked critical system-node-critical 'echo critical >>/srv/order; exit 0'
-  for name in low stubborn high critical; do ready $name; eventually eval 'k logs $name | grep up'; done
+  ranked last system-node-critical :
+  for name in low stubborn high critical last; do ready $name; eventually eval 'k logs $name | grep up'; done
   eventually eval 'systemd-inhibit --list | grep "shutdown.*delay"'
 }
 
 power_off() {
   lab guest poweroff
-  for name in low stubborn high critical; do
+  for name in low stubborn high critical last; do
     field $name "$name: {.status.phase} {.status.containerStatuses[0].state.terminated.exitCode} {.status.reason} "
     field $name '{.status.conditions[?(@.type=="DisruptionTarget")].reason}{"\n"}'
   done
+  ended() { date +%s -d "$(field "$1" '{.status.containerStatuses[0].state.terminated.finishedAt}')"; }
+  took=$(($(ended last) - $(ended critical))) period=$((4 * SLOWDOWN))
+  echo "killed after $( ((took > period / 2 && took < period * 3 / 2)) && echo its period || echo "$took s")"
   field low '{.status.message}{"\n"}'
   kubectl get node node1 -o 'jsonpath={.status.conditions[?(@.type=="Ready")].message}'
 }

@@ -9,6 +9,7 @@ share_swap() {
   pod fixed "$stay" '' 'resources: {limits: {memory: 32Mi}}'
   pod best-effort "$stay"
   for name in burstable fixed best-effort; do ready $name; done
+  systemctl daemon-reload
   share=$(awk '/^MemTotal/ {memory = $2} /^SwapTotal/ {printf "%d", 256 * 2^20 * $2 / memory / 4096}' /proc/meminfo)
   (($(<"$(scope burstable)/memory.swap.max") == share * 4096 && share > 0)) && echo "burstable: its share"
   for name in fixed best-effort; do echo "$name: $(<"$(scope $name)/memory.swap.max")"; done
@@ -25,6 +26,36 @@ query_logs() {
   ask 'query=chatty&pattern=:?word%20t' | grep -o 'sh.*: word .*' | cut -d' ' -f3 | sort -r
   ask query=plain
   ask query=absent | grep .
+}
+
+reserve() {
+  cp "$CONFIG" /etc/kubernetes/kubelet.yaml .
+  systemctl start kube.slice
+  sed -i 's|^node {|& \n  kube_reserved = { cpu = "500m", memory = "400Mi", pid = "600" }\
+  kube_reserved_cgroup = "/kube"\n  enforce_kube_reserved = "all"\n  qos_reserved = { memory = "50%" }|' "$CONFIG"
+  sed -i 's/^featureGates: {/&QOSReserved: true, /' /etc/kubernetes/kubelet.yaml
+  configure '' 'kubeReserved: {cpu: 500m, memory: 400Mi, pid: "600"}
+kubeReservedCgroup: /kube
+enforceNodeAllocatable: [pods, kube-reserved]
+qosReserved: {memory: 50%}'
+  pod guaranteed "$stay" '' 'resources: {limits: {cpu: 100m, memory: 200Mi}}'
+  pod burstable "$stay" '' 'resources: {requests: {memory: 100Mi}}'
+  for name in guaranteed burstable; do ready $name; done
+  all=/sys/fs/cgroup/kubepods.slice
+  kept_from() { echo $((($(<$all/memory.max) - $(<"$all/kubepods-$1.slice/memory.max")) / 1048576))Mi; }
+  eventually eval '[[ $(kept_from besteffort) == 150Mi ]]'
+  limits() {
+    echo "kube.slice: $(show /sys/fs/cgroup/kube.slice cpu.weight memory.max pids.max)"
+    echo "kept from burstable: $(kept_from burstable), from besteffort: $(kept_from besteffort)"
+  }
+  limits | tee before
+  for verb in daemon-reload daemon-reexec; do
+    systemctl $verb
+    limits | diff before - && echo "the same after $verb"
+  done
+  k delete pods --all >/dev/null
+  cp kernlet.hcl kubelet.yaml /etc/kubernetes/
+  configure '' ''
 }
 
 place() {
@@ -61,8 +92,9 @@ topologyManagerPolicy: single-numa-node' >>/etc/kubernetes/kubelet.yaml
   admitted with-init "$(limits 2)" "initContainers: [{name: i, image: $IMAGE, command: ['true'], $(limits 2)}]"
   admitted near-its-device "$(limits 1 'example.com/widget: 1')"
   restart
+  systemctl daemon-reload
   eventually k exec with-init -- true
-  echo "after a restart: $(on with-init)"
+  echo "after a restart and a reload: $(on with-init)"
   remove with-init near-its-device
   # The kubelet frees CPUs only when it next admits a pod.
   pod last true 'restartPolicy: Never'; finished last
@@ -100,9 +132,10 @@ run_fleet() {
     systemctl set-property --runtime system.slice MemoryMax=infinity TasksMax=infinity
     ;;
   telco)
+    eventually grep '^[1-9]' /sys/fs/cgroup/kubepods.slice/memory.min
+    systemctl daemon-reload
     echo "cpus=$(<"$(scope telco)/cpuset.cpus.effective")"
     echo "container: $(show "$(scope telco)" memory.min)"
-    eventually grep '^[1-9]' /sys/fs/cgroup/kubepods.slice/memory.min
     echo "all pods: $(show /sys/fs/cgroup/kubepods.slice memory.min)"
     ;;
   esac
