@@ -1,6 +1,6 @@
 # A throttled container shows in the pressure stall information, and huge pages do not count as available memory.
 . "$E2E/lab/cgroups.sh"
-pod p 'while :; do :; done' '' 'resources: {limits: {cpu: 20m}}'
+pod p 'while :; do :; done' '' 'resources: {limits: {cpu: 100m}}'
 ready p
 get() { kubectl get --raw "/api/v1/nodes/node1/proxy/$1"; }
 stalled() {
