@@ -8,7 +8,7 @@ export RAPID_SEED ?= 1
 
 .PHONY: build run unit race simulate e2e e2e-node e2e-cases e2e-install e2e-upgrade test test-long test-current
 .PHONY: test-handover test-vendors test-monitoring test-packages test-packager metrics-server conformance
-.PHONY: test-vm test-vm-short test-vm-full test-vm-packages test-arm64 test-windows lint dist bench soak clean
+.PHONY: test-vm test-vm-short test-vm-full test-vm-suites test-vm-packages test-arm64 test-windows lint dist bench soak clean
 
 build:
 	.ci/build bin '$(VERSION)'
@@ -90,17 +90,17 @@ conformance: build
 	@KERNLET_BIN=$${KERNLET_BIN:-$(CURDIR)/bin} $(E2E)/conformance/run
 
 # The same tests, and those of a boot, with a virtual machine as the node. Every deadline is SLOWDOWN times as long.
-IN_GUEST := test-vm test-vm-short test-vm-full test-vm-packages
+IN_GUEST := test-vm test-vm-short test-vm-full test-vm-suites test-vm-packages
 $(IN_GUEST): export BACKEND := guest
 $(IN_GUEST): export SLOWDOWN ?= $(if $(KVM),1,5)
 $(IN_GUEST): export LAB := $(LAB)-vm
 # These stand in for systemd or work without it, run no node, need two at once, or need Kubernetes 1.37.
 HOST_ONLY := SystemdNotifications|GracefulShutdown|Kubeadm$$|EveryKubeletFlag|Archive|GoInstall|LabDownload
-HOST_ONLY := $(HOST_ONLY)|ReservedCgroups|LockFile|ControlPlane|PrivateImagesStay
+HOST_ONLY := $(HOST_ONLY)|ReservedCgroups|LockFile|PrivateImagesStay
 # Under emulation, no container crashes within the 250 ms that count as at once.
 TOO_SLOW := $(if $(KVM),,|^TestNode$$/^life-crash-at-once$$)
 test-vm: build $(if $(CASES),,metrics-server)
-	$(E2E_TEST) -v -run '$(RUN)' -skip '^Test($(HOST_ONLY)|Current|FullNode)$(TOO_SLOW)' \
+	$(E2E_TEST) -v -run '$(RUN)' -skip '^Test($(HOST_ONLY)|Current|FullNode|ControlPlane)$(TOO_SLOW)' \
 	  . $(if $(CASES),,./boot ./install ./handover)
 
 test-vm-short: build
@@ -108,6 +108,9 @@ test-vm-short: build
 
 test-vm-full: build
 	$(E2E_TEST) -v -run '^TestFullNode$$' ./boot
+
+test-vm-suites: build
+	$(E2E_TEST) -v -run '^Test(Prometheus|GPUDriver|Shipping|ControlPlane)$$' ./monitoring ./vendors ./handover
 
 test-vm-packages: build
 	$(E2E_TEST) -v -run InGuest ./packages
