@@ -34,9 +34,8 @@ func (a *agent) paced(ctx context.Context, name string) context.Context {
 // pacedRunner has actions begin, report and end in turns, so that a worker deals with one thing at a time.
 type pacedRunner struct {
 	worker.Runner
-	agent  *agent
-	pod    *v1.Pod
-	outage bool
+	agent *agent
+	pod   *v1.Pod
 }
 
 func (a *agent) open(ctx context.Context, pod *v1.Pod, retry func()) worker.Runner {
@@ -74,17 +73,6 @@ func (r *pacedRunner) Do(ctx context.Context, action worker.Action, waiting func
 	}
 	r.agent.turn(name)
 	return result
-}
-
-// Observe adds a hint to the first of a row of failures. A worker tries again at once if it has a wake
-// left over, and whether it has is up to a select.
-func (r *pacedRunner) Observe(ctx context.Context, last worker.Observed) (worker.Observed, error) {
-	observed, err := r.Runner.Observe(ctx, last)
-	if err != nil && !r.outage {
-		r.agent.pool.Wake(r.pod.UID)
-	}
-	r.outage = err != nil
-	return observed, err
 }
 
 // pacedPool lets the workers deal with one piece of news before they get the next.

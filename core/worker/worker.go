@@ -117,6 +117,11 @@ func (w *worker) loop(ctx context.Context) bool {
 // on a guess: while the runtime is away, the pod and its status stay as they are.
 func (w *worker) observe(ctx context.Context) bool {
 	for backOff := (wait.Backoff{Duration: firstRetry, Factor: 2, Cap: lastReadRetry, Steps: math.MaxInt}); ; {
+		// This round answers every wake so far. One left over would cut the back-off short.
+		select {
+		case <-w.wake:
+		default:
+		}
 		w.mu.Lock()
 		needed, last := w.stale || w.hinted || w.outage != nil, w.run.observed
 		hooked := w.run.doing(PreStop) && w.outage == nil
