@@ -157,6 +157,19 @@ func TestAStartThatOutlastsTheAgentIsAwaited(t *testing.T) {
 	expect(t, s.run.State(), Finished)
 }
 
+func TestAReportedStartIsNotRepeatedWhenTheNodeHasForgottenIt(t *testing.T) {
+	for _, reported := range []v1.ContainerState{
+		{Running: &v1.ContainerStateRunning{}},
+		{Terminated: &v1.ContainerStateTerminated{ContainerID: "fake://a0", ExitCode: lostExitCode}},
+	} {
+		s := running(`{restartPolicy: Never, containers: [{name: a}]}`)
+		s.run.desired.Status.ContainerStatuses = []v1.ContainerStatus{{Name: "a", ContainerID: "fake://a0", State: reported}}
+		s.runtime.Sandboxes[0].Ready, s.runtime.Containers[0].State = false, Created
+		s.restartAgent()
+		expect(t, s.settledStatus(), "Failed, a/0 exit 137")
+	}
+}
+
 func TestAStopKeepsItsMeaningAcrossAgents(t *testing.T) {
 	for _, tc := range []struct {
 		policy string

@@ -2,6 +2,7 @@ package worker
 
 import (
 	"maps"
+	"slices"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -142,6 +143,11 @@ func (r *Run) Observe(observed Observed) {
 		known = r.adopt(observed)
 	}
 	for i, ctr := range observed.Containers {
+		// A status may tell of a start whose traces on the disk a power cut has undone.
+		ran := func(was Container) bool { return was.ID == ctr.ID && !was.State.unstarted() }
+		if ctr.State == Created && slices.ContainsFunc(known, ran) {
+			ctr.State = StartBegun
+		}
 		if r.inDoubt(ctr) && r.givenUp(ctr, &observed, known) {
 			observed.Containers[i] = ctr.lost()
 			observed.Containers[i].Message = "The runtime was interrupted while it started the container, which may have run"
