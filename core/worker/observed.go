@@ -32,6 +32,8 @@ type Marks struct {
 	Outdated, Failed bool
 	// Updated says that a change to its resources was begun, so that it may have other ones than any record says.
 	Updated bool
+	// OOMKilled says that it ran out of memory, which the runtime missed.
+	OOMKilled bool
 }
 
 // Sandbox is one of a pod's sandboxes.
@@ -97,8 +99,16 @@ func (c Container) alive() bool { return c.State == Running || c.State == Unknow
 
 func (c Container) succeeded() bool { return c.State == Exited && c.ExitCode == 0 }
 
+// KilledWithoutReason says that SIGKILL ended the container, and that the OOM killer is not known to have sent it.
+func (c Container) KilledWithoutReason() bool {
+	return c.ExitCode == killedExitCode && c.Reason != ReasonOOMKilled
+}
+
 // in is false where there is no sandbox, even for a container that only a status tells of, whose own is unknown.
 func (c Container) in(sandbox Sandbox) bool { return sandbox.ID != "" && c.SandboxID == sandbox.ID }
+
+// ReasonOOMKilled is CRI's reason for the end of a container that ran out of memory.
+const ReasonOOMKilled = "OOMKilled"
 
 const (
 	killedExitCode = 137

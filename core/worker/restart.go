@@ -103,7 +103,7 @@ func (r *Run) restartAt(c podspec.Container, ctr Container, now time.Time) (time
 // sandboxInDoubt says until when an exit may be the first sign that someone is stopping the sandbox, which begins
 // with killing its containers. A successor that started meanwhile would die too, and count as a second crash.
 func (r *Run) sandboxInDoubt(ctr Container, sandbox Sandbox, now time.Time) time.Time {
-	killed := ctr.ExitCode == killedExitCode && ctr.Reason != "OOMKilled" && r.noted(ctr.ID).cause == ""
+	killed := ctr.KilledWithoutReason() && r.noted(ctr.ID).cause == ""
 	if clockSetBack := now.Before(ctr.FinishedAt); !killed || !ctr.in(sandbox) || clockSetBack {
 		return time.Time{}
 	}

@@ -65,6 +65,16 @@ func TestOwnUnit(t *testing.T) {
 	t.Run("reload and watchdog", func(t *testing.T) {
 		node.For(t).Expect(steps.Call("show_unit"), "notify: fed\nreloaded by the same process\nnothing restarted")
 	})
+	t.Run("stuck agent", func(t *testing.T) {
+		node.For(t).Expect(steps.Call("freeze_agent"), "the watchdog restarted the agent, and no container")
+	})
+	t.Run("OOM kill that the runtime misses", func(t *testing.T) {
+		node.For(t).Expect(steps.Call("miss_oom_kill"), `
+the runtime: Error 137
+the status: OOMKilled 137
+after an agent restart: OOMKilled 137
+a signal in the same pod: Error 137`)
+	})
 	testKill(t, node)
 	node.Sh(steps.Call("allow_shutdown"))
 	testPoweroff(t, node)

@@ -21,9 +21,12 @@ const (
 	Outdated         Mark = "outdated"
 	Failed           Mark = "failed"
 	Updated          Mark = "updated"
+	OOMKilled        Mark = "oomkilled"
 )
 
-func allMarks() []Mark { return []Mark{PostStartPending, Started, Ready, Outdated, Failed, Updated} }
+func allMarks() []Mark {
+	return []Mark{PostStartPending, Started, Ready, Outdated, Failed, Updated, OOMKilled}
+}
 
 func (l Layout) markPath(uid types.UID, container, id string, mark Mark) string {
 	return filepath.Join(l.Dir(uid), "containers", container, id+"."+string(mark))
@@ -49,6 +52,6 @@ func (l Layout) Marks(uid types.UID, container, id string) worker.Marks {
 	}
 	return worker.Marks{
 		PostStartPending: has(PostStartPending), Started: has(Started), Ready: has(Ready),
-		Outdated: has(Outdated), Failed: has(Failed), Updated: has(Updated),
+		Outdated: has(Outdated), Failed: has(Failed), Updated: has(Updated), OOMKilled: has(OOMKilled),
 	}
 }

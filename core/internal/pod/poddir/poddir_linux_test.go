@@ -97,5 +97,8 @@ func TestStoredMarks(t *testing.T) {
 	expect("id", l.SetMark("u", "c", "id", PostStartPending, false),
 		worker.Marks{Started: true, Ready: true, Outdated: true, Failed: true, Updated: true})
 	expect("next", l.SetMark("u", "c", "next", Ready, true), worker.Marks{Ready: true})
+	must(t, os.WriteFile(filepath.Join(l.Dir("u"), "containers", "c", "hog.oomkilled"), nil, 0o600))
+	expect("hog", nil, worker.Marks{OOMKilled: true})
+	expect("hog", l.RemoveContainer(pod, "c", "hog", 1, "c/1.log"), worker.Marks{})
 	expect("id", l.RemoveContainer(pod, "c", "id", 0, "c/0.log"), worker.Marks{})
 }

@@ -47,19 +47,19 @@ func (r *runner) safeInPaths(container string) bool {
 
 // mark only logs a failure: a full disk is no reason to keep a pod from becoming ready.
 func (r *runner) mark(action worker.Action, id string, mark poddir.Mark, holds bool) {
-	r.logUnrecorded(action, r.Dirs.SetMark(action.Pod.UID, action.Container.Name, id, mark, holds))
+	r.logUnrecorded(action.Pod, r.Dirs.SetMark(action.Pod.UID, action.Container.Name, id, mark, holds))
 }
 
 // recordSizes leaves out the pods that cannot be resized.
 func (r *runner) recordSizes(action worker.Action) {
 	if !podspec.IsStatic(action.Pod) && podspec.QOS(action.Pod) != v1.PodQOSBestEffort {
-		r.logUnrecorded(action, r.Dirs.SaveSizes(action.Pod))
+		r.logUnrecorded(action.Pod, r.Dirs.SaveSizes(action.Pod))
 	}
 }
 
-func (r *runner) logUnrecorded(action worker.Action, err error) {
+func (r *runner) logUnrecorded(pod *v1.Pod, err error) {
 	if err != nil {
-		r.Log.Warn("could not record a pod's progress for the next agent", "pod", podspec.FullName(action.Pod), "error", err)
+		r.Log.Warn("could not record a pod's progress for the next agent", "pod", podspec.FullName(pod), "error", err)
 	}
 }
 

@@ -143,6 +143,6 @@ func (r *runner) retire(action worker.Action) {
 	r.memory.mu.Lock()
 	defer r.memory.mu.Unlock()
 	if r.memory.retired = true; podspec.IsSafeUID(action.Pod.UID) {
-		r.logUnrecorded(action, r.Dirs.Retire(action.Pod))
+		r.logUnrecorded(action.Pod, r.Dirs.Retire(action.Pod))
 	}
 }

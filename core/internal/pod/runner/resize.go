@@ -54,7 +54,7 @@ func (r *runner) resize(ctx context.Context, action worker.Action, args worker.R
 		if err := r.checkShrink(ctx, pod, c, ctr); err != nil {
 			return err
 		}
-		r.logUnrecorded(action, r.Dirs.SetMark(pod.UID, c.Name, ctr.ID, poddir.Updated, true))
+		r.logUnrecorded(action.Pod, r.Dirs.SetMark(pod.UID, c.Name, ctr.ID, poddir.Updated, true))
 		if _, err := r.Runtime.Runtime.UpdateContainerResources(ctx, r.Config.Update(pod, c, ctr.ID)); err != nil {
 			return fmt.Errorf("container %s: %s", c.Name, cri.Message(err))
 		}

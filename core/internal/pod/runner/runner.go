@@ -35,6 +35,7 @@ type runner struct {
 	sandboxConfig atomic.Pointer[runtimeapi.PodSandboxConfig]
 	handler       atomic.Pointer[string] // once the RuntimeClass has been read
 	startTimed    bool                   // only Complete, on the worker's goroutine, uses it
+	oom           oomLedger              // only Observe, on the same goroutine, uses it
 	awaited       sync.Map               // each env.MissingError that retryWhenThere is watching for
 	logged        atomic.Value           // the verb of the last clean-up that failed
 	readingAhead  sync.Once              // admission is repeated until it succeeds
@@ -68,6 +69,7 @@ func (r *runner) Observe(ctx context.Context, last worker.Observed) (worker.Obse
 	observed, err := r.Runtime.Observe(ctx, r.first.UID, last, r.terminationMessage)
 	if err == nil && podspec.IsSafeUID(r.first.UID) {
 		r.addCheckpointed(&observed, len(last.Sandboxes) == 0)
+		r.addMissedOOMKills(&observed)
 	}
 	return observed, err
 }
@@ -223,7 +225,7 @@ func (r *runner) admit(
 	r.recordSizes(action)
 	if podspec.IsStatic(pod) {
 		// The next agent can then stop it in good order, when its manifest no longer says how.
-		r.logUnrecorded(action, r.Dirs.SaveStatic(pod))
+		r.logUnrecorded(action.Pod, r.Dirs.SaveStatic(pod))
 	}
 	err := r.Hooks.Admit(ctx, pod, args.Started, withMessage(waiting))
 	// A pod that is running is never ended for the sake of a plugin that is not back yet.
@@ -251,7 +253,7 @@ func (r *runner) announceBackOff(action worker.Action, args worker.BackOffArgs) 
 func (r *runner) announceEnd(action worker.Action, termination *worker.Termination) {
 	// A static pod starts again after the shutdown that ends it.
 	if termination != nil && !podspec.IsStatic(action.Pod) {
-		r.logUnrecorded(action, r.Dirs.SaveTermination(action.Pod.UID, *termination))
+		r.logUnrecorded(action.Pod, r.Dirs.SaveTermination(action.Pod.UID, *termination))
 	}
 	r.Admitter.Leaving(action.Pod.UID)
 	r.ticket.End()

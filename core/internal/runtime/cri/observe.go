@@ -95,12 +95,10 @@ func (c *Client) container(
 	ctx context.Context, listed *runtimeapi.Container, known []worker.Container, terminationMessage messageReader,
 ) (worker.Container, error) {
 	for _, ctr := range known {
-		// A runtime may learn that a kill was the OOM killer's a moment after the exit.
-		const killed = 137
-		settled := ctr.ExitCode != killed || ctr.Reason == "OOMKilled"
 		state := stateOf(listed.GetState())
 		same := ctr.State == state || ctr.State == worker.StartBegun && state == worker.Created
-		if ctr.ID == listed.GetId() && same && settled {
+		// A runtime may learn that a kill was the OOM killer's a moment after the exit.
+		if ctr.ID == listed.GetId() && same && !ctr.KilledWithoutReason() {
 			return ctr, nil
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"syscall"
 
 	"github.com/opencontainers/cgroups"
+	"github.com/opencontainers/cgroups/fscommon"
 	"github.com/opencontainers/cgroups/manager"
 )
 
@@ -93,6 +94,29 @@ func (t *Tree) memory(p place) (used int64, limited bool) {
 	const noLimit = 1 << 62 // either version of cgroups says so with a larger number
 	usage := stats.MemoryStats.Usage
 	return int64(usage.Usage), usage.Limit > 0 && usage.Limit < noLimit
+}
+
+func (t *Tree) pastOOMKills(p place) int64 {
+	return killsInEmptiedChildren(filepath.Join(mountPoint, t.path(p)))
+}
+
+// killsInEmptiedChildren takes a cgroup that cannot be read for one that is gone.
+func killsInEmptiedChildren(dir string) int64 {
+	value := func(dir, file, key string) int64 {
+		n, _ := fscommon.GetValueByKey(dir, file, key)
+		return int64(n)
+	}
+	kills := value(dir, "memory.events", "oom_kill")
+	if kills == 0 {
+		return 0
+	}
+	children, _ := os.ReadDir(dir)
+	for _, entry := range children {
+		if child := filepath.Join(dir, entry.Name()); entry.IsDir() && value(child, "cgroup.events", "populated") > 0 {
+			kills -= value(child, "memory.events", "oom_kill")
+		}
+	}
+	return kills
 }
 
 // Join moves this process into a cgroup, which it creates if need be.

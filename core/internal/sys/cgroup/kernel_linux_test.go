@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"testing/fstest"
 	"time"
 
 	"github.com/opencontainers/cgroups"
@@ -34,5 +35,22 @@ func TestUnifiedFiles(t *testing.T) {
 		if got, _ := os.ReadFile(filepath.Join(dir, file)); string(got) != want {
 			t.Errorf("%s holds %q, want %q", file, got, want)
 		}
+	}
+}
+
+func TestKillsInContainersThatStillRunAreLeftOut(t *testing.T) {
+	cgroups.TestMode = true //nolint:reassign // the library's own switch for this
+	dir := t.TempDir()
+	if err := os.CopyFS(dir, fstest.MapFS{
+		"memory.events":         {Data: []byte("oom 9\noom_kill 7\noom_group_kill 1\n")},
+		"running/memory.events": {Data: []byte("oom_kill 4\n")},
+		"running/cgroup.events": {Data: []byte("populated 1\n")},
+		"ended/memory.events":   {Data: []byte("oom_kill 2\n")},
+		"ended/cgroup.events":   {Data: []byte("populated 0\n")},
+	}); err != nil {
+		t.Fatal(err)
+	}
+	if got := killsInEmptiedChildren(dir); got != 3 {
+		t.Errorf("got %d kills, want 3", got)
 	}
 }

@@ -10,6 +10,8 @@ func (*Tree) update(place, limits) error { return nil }
 
 func (*Tree) memory(place) (used int64, limited bool) { return 0, false }
 
+func (*Tree) pastOOMKills(place) int64 { return 0 }
+
 // Join fails.
 func Join(string) error { return errors.New("there are no cgroups on Windows") }
 

@@ -117,6 +117,15 @@ func (t *Tree) setting(uid types.UID) operation {
 	return creating
 }
 
+// PastOOMKills counts the pod's processes that the OOM killer has ended, in containers that no longer run.
+// It is zero on cgroup v1, which keeps no such sum.
+func (t *Tree) PastOOMKills(pod *v1.Pod) int64 {
+	if !t.Enabled || !t.Kernel.Unified {
+		return 0
+	}
+	return t.pastOOMKills(t.pod(podspec.QOS(pod), pod.UID))
+}
+
 // Remove kills whatever is left in a pod's cgroup and deletes it.
 func (t *Tree) Remove(uid types.UID) error {
 	if !t.Enabled {

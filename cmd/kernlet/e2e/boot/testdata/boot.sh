@@ -98,9 +98,10 @@ cut_while_booting() {
   lab guest cut
 }
 
+property() { systemctl show kernlet --value --property "$1"; }
+identities() { k get pods -o 'jsonpath={..containerID}'; }
+
 show_unit() {
-  property() { systemctl show kernlet --value --property "$1"; }
-  identities() { k get pods -o 'jsonpath={..containerID}'; }
   pid=$(property MainPID) fed=$(property WatchdogTimestampMonotonic) before=$(identities)
   systemctl reload kernlet
   fed_again() { (($(property WatchdogTimestampMonotonic) > fed)); }
@@ -112,6 +113,45 @@ show_unit() {
   eventually eval 'kernlet explain web | grep "running and ready"'
   [[ $(identities) == "$before" ]]
   echo "nothing restarted"
+}
+
+freeze_agent() {
+  pid=$(property MainPID) before=$(identities)
+  kill -STOP "$pid"
+  eventually eval '[[ $(property ActiveState) == active && $(property MainPID) != "$pid" ]]'
+  eventually eval 'kernlet explain web | grep "running and ready"'
+  journalctl --quiet --boot --unit kernlet --grep 'Watchdog timeout' >/dev/null
+  [[ $(identities) == "$before" ]]
+  echo "the watchdog restarted the agent, and no container"
+}
+
+# The shim is stopped until systemd has removed the container's cgroup. On a busy node that happens by itself.
+miss_oom_kill() {
+  apply <<YAML
+{apiVersion: v1, kind: Pod, metadata: {name: hog}, spec: {restartPolicy: Never, volumes: [$srv], containers: [
+  {name: hog, image: $IMAGE, volumeMounts: [$at_srv], resources: {limits: {memory: 24Mi}},
+    command: [sh, -c, 'until test -e /srv/eat; do sleep 1; done; exec dd if=/dev/zero of=/dev/null bs=64M count=1']},
+  {name: other, image: $IMAGE, command: [sleep, '9999']}]}}
+YAML
+  ready hog
+  ended() { field hog "{range .status.containerStatuses[$1].state.terminated}{.reason} {.exitCode}{end}"; }
+  cgroup=$(scope hog) other=$(<"$(scope hog 1)/cgroup.procs")
+  shim=$(awk '/^PPid/ {print $2}' "/proc/$other/status")
+  kill -STOP "$shim"
+  touch /srv/eat
+  eventually test ! -e "$cgroup"
+  kill -CONT "$shim"
+  await hog '{.status.containerStatuses[0].state.terminated.exitCode}' 137
+  id=$(field hog '{.status.containerStatuses[0].containerID}')
+  echo "the runtime: $(crictl -r unix:///run/containerd/containerd.sock inspect "${id#*//}" | jq -r '.status | "\(.reason) \(.exitCode)"')"
+  echo "the status: $(ended 0)"
+  systemctl restart kernlet
+  eventually eval 'kernlet explain web | grep "running and ready"'
+  kill -KILL "$other"
+  finished hog Failed
+  echo "after an agent restart: $(ended 0)"
+  echo "a signal in the same pod: $(ended 1)"
+  k delete pod hog >/dev/null
 }
 
 kill_during_start() {
