@@ -162,11 +162,14 @@ func TestAReportedStartIsNotRepeatedWhenTheNodeHasForgottenIt(t *testing.T) {
 		{Running: &v1.ContainerStateRunning{}},
 		{Terminated: &v1.ContainerStateTerminated{ContainerID: "fake://a0", ExitCode: lostExitCode}},
 	} {
-		s := running(`{restartPolicy: Never, containers: [{name: a}]}`)
-		s.run.desired.Status.ContainerStatuses = []v1.ContainerStatus{{Name: "a", ContainerID: "fake://a0", State: reported}}
-		s.runtime.Sandboxes[0].Ready, s.runtime.Containers[0].State = false, Created
-		s.restartAgent()
-		expect(t, s.settledStatus(), "Failed, a/0 exit 137")
+		statuses := []v1.ContainerStatus{{Name: "a", ContainerID: "fake://a0", State: reported}}
+		for _, sandboxLives := range []bool{false, true} {
+			s := running(`{restartPolicy: Never, containers: [{name: a}]}`)
+			s.run.desired.Status.ContainerStatuses = statuses
+			s.runtime.Sandboxes[0].Ready, s.runtime.Containers[0].State = sandboxLives, Created
+			s.restartAgent()
+			expect(t, s.settledStatus(), "Failed, a/0 exit 137")
+		}
 	}
 }
 

@@ -63,10 +63,9 @@ func (r *Run) inDoubt(ctr Container) bool {
 }
 
 // givenUp says whether a container in doubt counts as having run.
-func (r *Run) givenUp(ctr Container, observed *Observed, known []Container) bool {
+func (r *Run) givenUp(ctr Container, observed *Observed) bool {
 	sandbox, _ := observed.sandbox()
-	return !ctr.in(sandbox) || r.done(Key{AwaitStart, ctr.ID}, "") ||
-		slices.ContainsFunc(known, func(was Container) bool { return was.ID == ctr.ID && was.State == Exited })
+	return !ctr.in(sandbox) || r.done(Key{AwaitStart, ctr.ID}, "")
 }
 
 // runsAgain is restarts, and also has init containers set up each new sandbox.

@@ -144,11 +144,11 @@ func (r *Run) Observe(observed Observed) {
 	}
 	for i, ctr := range observed.Containers {
 		// A status may tell of a start whose traces on the disk a power cut has undone.
-		ran := func(was Container) bool { return was.ID == ctr.ID && !was.State.unstarted() }
-		if ctr.State == Created && slices.ContainsFunc(known, ran) {
+		ran := slices.ContainsFunc(known, func(was Container) bool { return was.ID == ctr.ID && !was.State.unstarted() })
+		if ran && ctr.State == Created {
 			ctr.State = StartBegun
 		}
-		if r.inDoubt(ctr) && r.givenUp(ctr, &observed, known) {
+		if r.inDoubt(ctr) && (ran || r.givenUp(ctr, &observed)) {
 			observed.Containers[i] = ctr.lost()
 			observed.Containers[i].Message = "The runtime was interrupted while it started the container, which may have run"
 		}

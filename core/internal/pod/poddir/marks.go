@@ -10,7 +10,7 @@ import (
 )
 
 // Mark is a fact about one run of a container that the runtime does not record, stored as an empty file for the next
-// agent. It is not synced, since a machine that loses it has lost its containers too.
+// agent. It is not synced, since a machine that loses it has lost its running containers too.
 type Mark string
 
 // The marks. Their values are part of the files' names.

@@ -8,9 +8,9 @@ import (
 // oomLedger finds the OOM kills that the runtime has missed. systemd removes a container's cgroup as soon as it is
 // empty, at times before the runtime has read why. The pod's cgroup still counts the kill.
 type oomLedger struct {
-	// kills is the pod's count when a container last failed.
+	// kills is the pod's count when a container last failed, or the last one that ran exited.
 	kills int64
-	// verdicts says, by the ID of each container that has failed, whether it was such a kill. It is nil at first.
+	// verdicts says, by the ID of each container that has exited, whether it was such a kill. It is nil at first.
 	verdicts map[string]bool
 }
 
@@ -18,18 +18,22 @@ type oomLedger struct {
 // If several have failed since the last reading, nothing tells whose kill it was, and the runtime's word stands.
 func (l *oomLedger) correct(containers []worker.Container, countKills func() int64) (found *worker.Container) {
 	var failed []*worker.Container
+	var anyExited, anyRuns bool
 	verdicts := map[string]bool{}
 	for i, ctr := range containers {
-		if ctr.State != worker.Exited || ctr.ExitCode == 0 && ctr.Reason != worker.ReasonOOMKilled {
+		if ctr.State != worker.Exited {
+			anyRuns = anyRuns || ctr.State == worker.Running
 			continue
 		}
 		verdict, known := l.verdicts[ctr.ID]
-		if verdicts[ctr.ID] = verdict || ctr.Marks.OOMKilled; !known {
+		verdicts[ctr.ID], anyExited = verdict || ctr.Marks.OOMKilled, anyExited || !known
+		if !known && (ctr.ExitCode != 0 || ctr.Reason == worker.ReasonOOMKilled) {
 			failed = append(failed, &containers[i])
 		}
 	}
 	adopting, before := l.verdicts == nil, l.kills
-	if l.verdicts = verdicts; len(failed) > 0 || adopting && len(containers) > 0 {
+	// A success does not settle the count while another container runs, whose kill may be in it already.
+	if l.verdicts = verdicts; len(failed) > 0 || anyExited && !anyRuns || adopting && len(containers) > 0 {
 		l.kills = countKills()
 	}
 	if !adopting && l.kills > before && len(failed) == 1 && failed[0].KilledWithoutReason() {

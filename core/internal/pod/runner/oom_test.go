@@ -35,6 +35,7 @@ func TestMissedOOMKills(t *testing.T) {
 		"another's later":   {[]reading{read(0), read(0, killedA, b), read(1, killedA, killedB)}, "Error OOMKilled", "b"},
 		"two at once":       {[]reading{read(0), read(1, killedA, killedB)}, "Error Error", ""},
 		"beside a success":  {[]reading{read(0), read(1, a, exited("b", 0, "")), read(1, killedA)}, "OOMKilled", "a"},
+		"a success's child": {[]reading{read(0), read(1, exited("b", 0, "")), read(1, killedA)}, "Error", ""},
 		"before the agent":  {[]reading{read(3, a), read(3, killedA)}, "Error", ""},
 		"without an agent":  {[]reading{read(3, killedA), read(3, killedA)}, "Error", ""},
 		"by the last agent": {[]reading{read(3, markedA), read(3, killedA)}, "OOMKilled", ""},
