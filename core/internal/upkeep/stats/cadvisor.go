@@ -18,8 +18,9 @@ func (m *Meter) ServeCadvisor(w http.ResponseWriter, r *http.Request) {
 		capacity := m.options.Node().Status.Capacity
 		p.gauge("machine_cpu_cores", "Logical CPUs of the machine.", float64(capacity.Cpu().Value()))
 		p.gauge("machine_memory_bytes", "Memory of the machine.", float64(capacity.Memory().Value()))
-		nodeErr := m.nodeSeries(ctx, p)
-		pods, err := m.Measure(ctx, m.Active(), Network|ContainerCgroups)
+		sample := m.scrapeSample()
+		nodeErr := m.nodeSeries(ctx, sample, p)
+		pods, err := m.measure(ctx, sample, m.Active(), Network|RuntimeFigures)
 		_, containerFS, _ := m.RuntimeFS(ctx)
 		for _, pod := range newestOfEach(pods, func(pod *Pod) string { return podspec.FullName(pod.Pod) + pod.Cgroup }) {
 			m.podSeries(p, pod, containerFS)
@@ -32,9 +33,9 @@ func identify(p *page, id, namespace, pod string, c Container) *page {
 	return p.with("id", id, "namespace", namespace, "pod", pod, "container", c.Name, "name", c.ID, "image", c.Image)
 }
 
-func (m *Meter) nodeSeries(ctx context.Context, p *page) error {
+func (m *Meter) nodeSeries(ctx context.Context, sample *sample, p *page) error {
 	root := identify(p, "/", "", "", Container{})
-	node, err := m.node(true)
+	node, err := m.withNodeLimits(sample.node())
 	node.MemoryLimit = uint64(m.options.Node().Status.Capacity.Memory().Value()) // with the huge pages
 	usageSeries(root, node)
 	networkSeries(root, nodeInterfaces())
@@ -45,7 +46,7 @@ func (m *Meter) nodeSeries(ctx context.Context, p *page) error {
 			filesystemSeries(root, filesystem, filesystem.Used)
 		}
 	}
-	if all, err := readCgroup(m.options.AllPodsCgroup, true); err == nil {
+	if all, err := sample.cgroup(m.options.AllPodsCgroup); err == nil {
 		usageSeries(identify(p, m.options.AllPodsCgroup, "", "", Container{}), all)
 	}
 	return err

@@ -3,6 +3,7 @@ package stats
 import (
 	"cmp"
 	"fmt"
+	"io/fs"
 	"maps"
 	"os"
 	"path"
@@ -27,24 +28,24 @@ func deviceName(number string) string {
 }
 
 // childCgroup finds a container's cgroup, which each runtime and driver names in its own way.
-func childCgroup(parent, id string) string {
+func childCgroup(parent, id string) (string, error) {
 	if parent == "" {
-		return ""
+		return "", fs.ErrNotExist
 	}
 	children, _ := os.ReadDir(cgroupDir("memory", parent))
 	for _, child := range children {
 		if name := child.Name(); strings.Contains(name, id) && !strings.Contains(name, "conmon") {
-			return path.Join(parent, name)
+			return path.Join(parent, name), nil
 		}
 	}
-	return ""
+	return "", fs.ErrNotExist
 }
 
 // podInterfaces looks through a process of the pod's. It passes over those of the runtime's helpers,
 // which some runtimes put in the pod's cgroup but leave on the host's network, unless there are no others.
-func podInterfaces(cgroup string) []Interface {
+func podInterfaces(cgroup string) ([]Interface, error) {
 	if cgroup == "" {
-		return nil
+		return nil, fs.ErrNotExist
 	}
 	dir := cgroupDir("memory", cgroup)
 	// Listing every cgroup's files is slow, and most runtimes put the processes one level down.
@@ -63,11 +64,11 @@ func podInterfaces(cgroup string) []Interface {
 	}
 	switch {
 	case found:
-		return interfacesOf(pid)
+		return interfacesOf(pid), nil
 	case len(pids) > 0:
-		return nodeInterfaces()
+		return nodeInterfaces(), nil
 	}
-	return nil
+	return nil, fs.ErrNotExist
 }
 
 func oldestInOwnNetwork(pids []int) (pid int, found bool) {

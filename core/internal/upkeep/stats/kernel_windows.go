@@ -48,8 +48,8 @@ func readFilesystem(dir string) (Filesystem, error) {
 // Windows has no cgroups, no limit on process IDs to speak of, and no network counters by pod.
 
 func readCgroup(string, bool) (Usage, error)     { return Usage{}, errors.ErrUnsupported }
-func childCgroup(_, _ string) string             { return "" }
+func childCgroup(_, _ string) (string, error)    { return "", errors.ErrUnsupported }
 func deviceName(id string) string                { return id }
-func podInterfaces(string) []Interface           { return nil }
+func podInterfaces(string) ([]Interface, error)  { return nil, errors.ErrUnsupported }
 func nodeInterfaces() []Interface                { return nil }
 func readPIDs() (used, capacity uint64, _ error) { return 0, 0, nil }

@@ -2,7 +2,6 @@ package stats
 
 import (
 	"context"
-	"fmt"
 	"io/fs"
 	"path/filepath"
 	"slices"
@@ -14,7 +13,6 @@ import (
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/kernlet/kernlet/core/internal/plugin/volumes"
-	"github.com/kernlet/kernlet/core/internal/runtime/cri"
 	"github.com/kernlet/kernlet/core/podspec"
 )
 
@@ -25,14 +23,12 @@ type Parts int
 const (
 	// Network reads interface counters.
 	Network Parts = 1 << iota
-	// Storage measures logs and the volumes that count as ephemeral storage.
+	// Storage measures writable layers, logs and the volumes that count as ephemeral storage.
 	Storage
 	// AllVolumes widens Storage to every volume.
 	AllVolumes
-	// ContainerCgroups adds what the runtime does not report: throttling, cache, tasks and disk traffic.
-	ContainerCgroups
-	// ContainerPressure adds only the pressure stall information, where the kernel has it.
-	ContainerPressure
+	// RuntimeFigures adds what no cgroup shows: a container's writable layer, and its recent rate of CPU use.
+	RuntimeFigures
 	// PodsOnly leaves out the containers where pods have cgroups, since a runtime may be slow to report them.
 	PodsOnly
 )
@@ -64,6 +60,12 @@ type Container struct {
 	Layer, Logs Space
 }
 
+func (c *Container) measured() bool { return !c.Usage.Time.IsZero() }
+
+func (p *Pod) hasUnmeasuredContainer() bool {
+	return slices.ContainsFunc(p.Containers, func(c Container) bool { return !c.measured() })
+}
+
 // Layers is what the pod's containers have written outside of volumes.
 func (p *Pod) Layers() (sum Space) {
 	for _, c := range p.Containers {
@@ -86,129 +88,91 @@ func (p *Pod) LocalFiles() Space {
 // Active returns the pods that have not ended.
 func (m *Meter) Active() []*v1.Pod { return m.options.Pods() }
 
-// Measure returns one entry for each pod. If the runtime fails, the entries beside the error lack containers.
+// Measure returns one entry for each pod, from new readings. If the runtime fails, the entries beside the error lack
+// what only it knows.
 func (m *Meter) Measure(ctx context.Context, pods []*v1.Pod, parts Parts) ([]*Pod, error) {
-	byID := map[string]*runtimeapi.ContainerStats{}
+	return m.measure(ctx, &sample{}, pods, parts)
+}
+
+func (m *Meter) measure(ctx context.Context, s *sample, pods []*v1.Pod, parts Parts) ([]*Pod, error) {
+	measured := make([]*Pod, len(pods))
+	for i, pod := range pods {
+		measured[i] = m.readCgroups(s, pod, parts)
+	}
 	var err error
-	lacksCgroup := func(pod *v1.Pod) bool { return m.options.PodCgroup(pod) == "" }
-	if parts&PodsOnly != 0 && !slices.ContainsFunc(pods, lacksCgroup) {
+	switch {
+	case parts&(RuntimeFigures|Storage) != 0 || slices.ContainsFunc(measured, (*Pod).hasUnmeasuredContainer):
+		err = m.addRuntimeFigures(ctx, s, measured)
+	case parts&PodsOnly != 0:
 		// The caller still learns whether the runtime answers.
 		_, err = m.options.Runtime.Version(ctx, &runtimeapi.VersionRequest{})
-	} else if err = m.listStats(ctx, pods, byID); err != nil && len(pods) > 1 {
-		// One broken container can fail the whole list.
-		for i := range pods {
-			if ctx.Err() == nil && m.listStats(ctx, pods[i:i+1], byID) == nil {
-				err = nil
-			}
-		}
 	}
-	measured := make([]*Pod, len(pods))
 	var all errgroup.Group
 	all.SetLimit(parallelPods)
-	for i, pod := range pods {
-		all.Go(func() error {
-			measured[i] = m.measurePod(ctx, pod, byID, parts)
-			return nil
-		})
+	for _, pod := range measured {
+		if pod.Usage.Time.IsZero() {
+			pod.Usage = sum(pod.Containers)
+		}
+		if parts&Storage != 0 {
+			all.Go(func() error {
+				m.addStorage(ctx, pod, parts)
+				return nil
+			})
+		}
 	}
 	_ = all.Wait()
 	return measured, err
 }
 
-func (m *Meter) listStats(ctx context.Context, pods []*v1.Pod, into map[string]*runtimeapi.ContainerStats) error {
-	request := &runtimeapi.ListContainerStatsRequest{}
-	if len(pods) == 1 {
-		labels := map[string]string{cri.LabelPodUID: string(pods[0].UID)}
-		request.Filter = &runtimeapi.ContainerStatsFilter{LabelSelector: labels}
-	}
-	reply, err := m.options.Runtime.ListContainerStats(ctx, request)
-	if err != nil {
-		return fmt.Errorf("reading the runtime's container stats: %w", err)
-	}
-	for _, container := range reply.GetStats() {
-		into[container.GetAttributes().GetId()] = container
-	}
-	return nil
-}
-
-// measurePod leaves out what it cannot read: a pod may be starting or ending at this moment.
-func (m *Meter) measurePod(
-	ctx context.Context, pod *v1.Pod, byID map[string]*runtimeapi.ContainerStats, parts Parts,
-) *Pod {
+// readCgroups leaves out what it cannot read: a pod may be starting or ending at this moment.
+func (m *Meter) readCgroups(s *sample, pod *v1.Pod, parts Parts) *Pod {
 	p := &Pod{Pod: pod, Cgroup: m.options.PodCgroup(pod)}
-	var err error
-	p.Usage, err = readCgroup(p.Cgroup, true)
+	p.Usage, _ = s.cgroup(p.Cgroup)
+	if parts&Network != 0 {
+		p.Interfaces = s.podInterfaces(p.Cgroup)
+	}
+	if parts&PodsOnly != 0 && p.Cgroup != "" {
+		return p
+	}
 	for _, status := range podspec.Statuses(&pod.Status) {
-		_, id, _ := strings.Cut(status.ContainerID, "://")
-		var logs Space
-		if parts&Storage != 0 {
-			logs = measureFolder(filepath.Join(m.options.LogDir(pod), status.Name))
-			p.Logs = p.Logs.Plus(logs)
-		}
-		if status.State.Running == nil || byID[id] == nil {
-			continue
-		}
-		c := fromRuntime(byID[id])
-		c.Name, c.ID, c.Image, c.Started, c.Logs = status.Name, id, status.Image, status.State.Running.StartedAt.Time, logs
-		if parts&ContainerCgroups != 0 {
-			c.Cgroup = childCgroup(p.Cgroup, id)
-			if usage, err := readCgroup(c.Cgroup, true); err == nil {
+		if running := status.State.Running; running != nil {
+			_, id, _ := strings.Cut(status.ContainerID, "://")
+			c := Container{Name: status.Name, ID: id, Image: status.Image, Started: running.StartedAt.Time}
+			c.Cgroup = s.containerCgroup(p.Cgroup, id)
+			// A runtime with a kernel of its own may make a cgroup in which nothing ever runs.
+			if usage, err := s.cgroup(c.Cgroup); err == nil && usage.CPU > 0 {
 				c.Usage = usage
 			}
-		} else if parts&ContainerPressure != 0 && p.Usage.Pressure != (Pressure{}) {
-			// Not every runtime reports it.
-			usage, _ := readCgroup(childCgroup(p.Cgroup, id), true)
-			c.Usage.Pressure = usage.Pressure
-		}
-		p.Containers = append(p.Containers, c)
-	}
-	if err != nil {
-		p.Usage = sum(p.Containers)
-	}
-	if parts&Network != 0 {
-		p.Interfaces = podInterfaces(p.Cgroup)
-	}
-	if names := volumesToMeasure(pod, parts); len(names) > 0 {
-		if p.Volumes, err = m.options.VolumeUsage(ctx, pod.UID, names...); err != nil {
-			m.options.Log.Debug("could not measure a pod's volumes", "pod", podspec.FullName(pod), "cause", err)
+			p.Containers = append(p.Containers, c)
 		}
 	}
 	return p
 }
 
+func (m *Meter) addStorage(ctx context.Context, p *Pod, parts Parts) {
+	logs := map[string]Space{}
+	for _, status := range podspec.Statuses(&p.Status) {
+		logs[status.Name] = measureFolder(filepath.Join(m.options.LogDir(p.Pod), status.Name))
+		p.Logs = p.Logs.Plus(logs[status.Name])
+	}
+	for i, c := range p.Containers {
+		p.Containers[i].Logs = logs[c.Name]
+	}
+	if names := volumesToMeasure(p.Pod, parts); len(names) > 0 {
+		var err error
+		if p.Volumes, err = m.options.VolumeUsage(ctx, p.UID, names...); err != nil {
+			m.options.Log.Debug("could not measure a pod's volumes", "pod", podspec.FullName(p.Pod), "cause", err)
+		}
+	}
+}
+
 func volumesToMeasure(pod *v1.Pod, parts Parts) (names []string) {
 	for _, volume := range pod.Spec.Volumes {
-		if parts&AllVolumes != 0 || (parts&Storage != 0 && podspec.IsEphemeralStorage(&volume)) {
+		if parts&AllVolumes != 0 || podspec.IsEphemeralStorage(&volume) {
 			names = append(names, volume.Name)
 		}
 	}
 	return names
-}
-
-func fromRuntime(stats *runtimeapi.ContainerStats) Container {
-	cpu, memory, layer := stats.GetCpu(), stats.GetMemory(), stats.GetWritableLayer()
-	c := Container{
-		Layer: Space{layer.GetUsedBytes().GetValue(), layer.GetInodesUsed().GetValue()},
-		Usage: Usage{
-			CPU: time.Duration(cpu.GetUsageCoreNanoSeconds().GetValue()), WorkingSet: memory.GetWorkingSetBytes().GetValue(),
-			Memory: memory.GetUsageBytes().GetValue(), RSS: memory.GetRssBytes().GetValue(),
-			Swap:       stats.GetSwap().GetSwapUsageBytes().GetValue(),
-			PageFaults: memory.GetPageFaults().GetValue(), MajorFaults: memory.GetMajorPageFaults().GetValue(),
-		},
-	}
-	if cpu.GetTimestamp() != 0 {
-		c.Usage.Time = time.Unix(0, cpu.GetTimestamp())
-	}
-	if available := memory.GetAvailableBytes().GetValue(); available > 0 {
-		c.Usage.MemoryLimit = available + c.Usage.WorkingSet
-	}
-	if available := stats.GetSwap().GetSwapAvailableBytes(); available != nil {
-		c.Usage.SwapLimit = new(available.GetValue() + c.Usage.Swap)
-	}
-	if cores := cpu.GetUsageNanoCores(); cores != nil {
-		c.NanoCores = new(cores.GetValue())
-	}
-	return c
 }
 
 // sum stands in for a pod's cgroup where it has none.

@@ -11,9 +11,10 @@ import (
 // ServeResource answers /metrics/resource, which metrics-server reads.
 func (m *Meter) ServeResource(w http.ResponseWriter, r *http.Request) {
 	serve(w, r, func(ctx context.Context, p *page) {
-		node, nodeErr := m.node(true)
+		sample := m.scrapeSample()
+		node, nodeErr := m.withNodeLimits(sample.node())
 		resourceSeries(p, "node", node)
-		pods, err := m.Measure(ctx, m.Active(), 0)
+		pods, err := m.measure(ctx, sample, m.Active(), 0)
 		for _, pod := range newestOfEach(pods, func(pod *Pod) string { return podspec.FullName(pod.Pod) }) {
 			ofPod := p.with("namespace", pod.Namespace, "pod", pod.Name)
 			resourceSeries(ofPod, "pod", pod.Usage)

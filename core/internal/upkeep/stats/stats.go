@@ -50,6 +50,8 @@ type Meter struct {
 	stores *stores
 	// rates holds the last summary's CPU readings, by container ID or cgroup.
 	rates map[string]rate
+	// shared is the last sample of the scrapes.
+	shared *sample
 }
 
 // New returns a Meter.
@@ -112,10 +114,9 @@ type Space struct{ Bytes, Inodes uint64 }
 func (s Space) Plus(other Space) Space { return Space{s.Bytes + other.Bytes, s.Inodes + other.Inodes} }
 
 // NodeMemory measures the whole machine's memory, with its capacity less the huge pages as the limit.
-func (m *Meter) NodeMemory() (Usage, error) { return m.node(false) }
+func (m *Meter) NodeMemory() (Usage, error) { return m.withNodeLimits(readNode(false)) }
 
-func (m *Meter) node(everything bool) (Usage, error) {
-	usage, err := readNode(everything)
+func (m *Meter) withNodeLimits(usage Usage, err error) (Usage, error) {
 	capacity := m.options.Node().Status.Capacity
 	usage.MemoryLimit = uint64(capacity.Memory().Value())
 	usage.SwapLimit = new(uint64(0))

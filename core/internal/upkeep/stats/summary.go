@@ -61,7 +61,8 @@ type summarizer struct {
 }
 
 func (m *Meter) summary(ctx context.Context, cpuAndMemory bool) (*statsapi.Summary, error) {
-	node, err := m.node(true)
+	sample := m.scrapeSample()
+	node, err := m.withNodeLimits(sample.node())
 	if err != nil {
 		return nil, err
 	}
@@ -79,19 +80,19 @@ func (m *Meter) summary(ctx context.Context, cpuAndMemory bool) (*statsapi.Summa
 		{statsapi.SystemContainerKubelet, m.options.AgentCgroup},
 		{statsapi.SystemContainerRuntime, m.options.RuntimeCgroup},
 	} {
-		if usage, err := readCgroup(system.cgroup, true); err == nil {
+		if usage, err := sample.cgroup(system.cgroup); err == nil {
 			summary.Node.SystemContainers = append(summary.Node.SystemContainers, statsapi.ContainerStats{
 				Name: system.name, StartTime: summary.Node.StartTime,
 				CPU: s.cpu(system.name, usage, booted), Memory: memoryStats(usage), IO: s.io(usage),
 			})
 		}
 	}
-	parts := ContainerPressure
+	parts := RuntimeFigures
 	if !cpuAndMemory {
 		parts |= Network | Storage | AllVolumes
 		m.addNodeDetails(ctx, s, &summary.Node, node)
 	}
-	pods, err := m.Measure(ctx, m.Active(), parts)
+	pods, err := m.measure(ctx, sample, m.Active(), parts)
 	if err != nil {
 		return nil, err
 	}
@@ -144,7 +145,7 @@ func (s *summarizer) pod(p *Pod) statsapi.PodStats {
 	}
 	for _, c := range p.Containers {
 		container := statsapi.ContainerStats{Name: c.Name, StartTime: metav1.NewTime(c.Started)}
-		if !c.Usage.Time.IsZero() {
+		if c.measured() {
 			container.CPU, container.Memory = s.cpu(c.ID, c.Usage, c.Started), memoryStats(c.Usage)
 			container.CPU.UsageNanoCores = cmp.Or(c.NanoCores, container.CPU.UsageNanoCores)
 		}
