@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"os"
 	"runtime"
@@ -98,8 +99,9 @@ func serve(cmd *cobra.Command, load loader) error {
 	}
 	go heap.TrimWhenQuiet(ctx)
 	return agent.Run(ctx, agent.Options{
-		Config: c, Reloads: reloads, Configz: kubelet.Configz(c), Flags: flags, Release: ownVersion(), Log: log,
+		Config: c, Reloads: reloads, Flags: flags, Release: ownVersion(), Log: log,
 		PluginDir: pluginDir, RecentLog: recent, DelayShutdown: shutdownDelay(ctx),
+		Configz: func() json.RawMessage { return kubelet.Configz(c) },
 	})
 }
 

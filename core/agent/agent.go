@@ -28,8 +28,8 @@ type Options struct {
 	PluginDir string
 	// Reloads carries each config that is read after the first.
 	Reloads <-chan *config.Config
-	// Configz is the body of /configz.
-	Configz json.RawMessage
+	// Configz returns the body of /configz.
+	Configz func() json.RawMessage
 	// Flags has those of the command line, for /flagz.
 	Flags map[string]string
 	// Release is kernlet's own version.

@@ -73,5 +73,8 @@ func (a *agent) newCluster() (cluster clusterParts, err error) {
 		Runtime: a.runtime.Runtime, Images: a.runtime.Images, Events: cluster.events, Log: a.log.Named("node"),
 		Addresses: addresses.Resolve, AddressesDue: &addresses.Started, Metrics: a.metrics,
 	})
+	if err == nil && cluster.client != nil {
+		a.start(endless(cluster.node.Follow))
+	}
 	return cluster, err
 }

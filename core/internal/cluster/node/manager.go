@@ -71,7 +71,7 @@ type Identity struct {
 	Port     int32
 }
 
-// Manager owns the node's status. Only Run blocks.
+// Manager owns the node's status. Only Run and Follow block.
 type Manager struct {
 	options Options
 	current atomic.Pointer[v1.Node]
@@ -116,12 +116,12 @@ func New(options Options) (*Manager, error) {
 	return m, nil
 }
 
-// Run keeps the node up to date until ctx ends.
+// Run keeps the node up to date until ctx ends. A node in a cluster needs Follow beside it.
 func (m *Manager) Run(ctx context.Context) {
 	m.record(v1.EventTypeNormal, "Starting", "Starting kernlet.")
 	loops := []func(context.Context){m.watchRuntime, m.watchAddresses}
 	if m.options.Client != nil {
-		loops = append(loops, m.followStored, m.writeStatus, m.renewLease, m.watchImages)
+		loops = append(loops, m.writeStatus, m.renewLease, m.watchImages)
 	}
 	var group sync.WaitGroup
 	for _, loop := range loops {

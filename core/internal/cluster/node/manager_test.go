@@ -149,6 +149,11 @@ func start(t *testing.T, api *fakeAPI, cri *fakeRuntime) (m *Manager, stop func(
 	}
 	ctx, cancel := context.WithCancel(t.Context())
 	var running sync.WaitGroup
+	var before int
+	api.with(func() { before = api.writes + api.renewals })
+	running.Go(func() { m.Follow(ctx) })
+	time.Sleep(time.Second)
+	api.with(func() { expect(t, "writes and renewals before Run", "0", api.writes+api.renewals-before) })
 	running.Go(func() { m.Run(ctx) })
 	time.Sleep(5 * time.Second)
 	return m, func() { cancel(); running.Wait() }

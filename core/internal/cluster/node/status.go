@@ -21,7 +21,9 @@ func (m *Manager) storedNode() *v1.Node {
 	return m.stored
 }
 
-func (m *Manager) followStored(ctx context.Context) {
+// Follow reads the API server's Node until ctx ends. It writes nothing, so it may begin before Run, which then finds
+// the connection open and the Node known.
+func (m *Manager) Follow(ctx context.Context) {
 	selector := fields.OneTermEqualSelector(metav1.ObjectNameField, m.options.Name).String()
 	m.options.Client.Nodes().Follow(ctx, selector, kube.Follower[*v1.Node]{
 		Reset: func(nodes []*v1.Node) {

@@ -68,8 +68,8 @@ type Options struct {
 	Runtime runtimeapi.RuntimeServiceClient
 	// RuntimeTimeout bounds each call to the runtime.
 	RuntimeTimeout time.Duration
-	// Configz is the body of /configz.
-	Configz json.RawMessage
+	// Configz returns the body of /configz.
+	Configz func() json.RawMessage
 	// Flags is served as /flagz, and Version in /statusz.
 	Flags   map[string]string
 	Version func() string
@@ -113,7 +113,7 @@ func New(options Options) (*Server, error) {
 	lenient := promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError}
 	s.mux.Handle("GET /metrics", promhttp.HandlerFor(options.Metrics, lenient))
 	s.mux.Handle("GET /configz",
-		handler(func(w http.ResponseWriter, _ *http.Request) error { return writeJSON(w, options.Configz) }))
+		handler(func(w http.ResponseWriter, _ *http.Request) error { return writeJSON(w, options.Configz()) }))
 	s.mux.Handle("GET /statusz", handler(s.statusz))
 	s.mux.Handle("GET /flagz", handler(s.flagz))
 	s.mux.Handle("GET /pods", handler(s.pods))
