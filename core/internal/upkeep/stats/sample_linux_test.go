@@ -60,10 +60,10 @@ func TestAContainersUsageComesFromItsCgroupIfItRunsThere(t *testing.T) {
 		failure  error
 		want     result
 	}{
-		"only CPU and memory":           {inCgroup: 5, want: result{cpu: 5}},
-		"with the layer":                {inCgroup: 5, parts: RuntimeFigures, want: result{5, 9, 1}},
-		"a runtime that fails":          {inCgroup: 5, parts: RuntimeFigures, failure: errors.New("down"), want: result{5, 0, 1}},
-		"a runtime with its own kernel": {want: result{7, 9, 1}},
+		"only CPU and memory": {inCgroup: 5, want: result{cpu: 5}},
+		"with the layer":      {inCgroup: 5, parts: RuntimeFigures, want: result{5, 9, 1}},
+		"a failed list":       {inCgroup: 5, parts: RuntimeFigures, failure: errors.New("down"), want: result{5, 0, 1}},
+		"an empty cgroup":     {want: result{7, 9, 1}},
 	} {
 		runtime, s := &listingRuntime{ids: []string{"a"}, err: c.failure}, &sample{}
 		s.containerCgroups.values.Store("a", "/absent/a")
