@@ -3,6 +3,7 @@
 run p 'dd if=/dev/zero of=/dev/shm/fill bs=1M count=8; timeout 1 sh -c "while :; do :; done"; ping -c 1 -W 1 10.77.0.1' '' \
   'resources: {limits: {cpu: 200m, memory: 64Mi}}'
 worked p
+sleep 2 # another script's scrape may have left readings from before the work
 node metrics/cadvisor >all
 grep -q '^container_cpu_usage_seconds_total{.*id="/",' all
 grep -qx 'container_scrape_error 0' all

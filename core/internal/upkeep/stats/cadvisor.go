@@ -60,7 +60,9 @@ func (m *Meter) podSeries(p *page, pod *Pod, containerFS Filesystem) {
 	for _, c := range pod.Containers {
 		of := identify(p, c.Cgroup, pod.Namespace, pod.Name, c)
 		usageSeries(of, c.Usage)
-		filesystemSeries(of, containerFS, c.Layer.Bytes)
+		if c.Listed {
+			filesystemSeries(of, containerFS, c.Layer.Bytes)
+		}
 		startTimeSeries(of, c)
 		spec, found := podspec.Find(pod.Pod, c.Name)
 		if !found {

@@ -72,6 +72,10 @@ func (read cgroupFiles) usageV1(everything bool) (Usage, error) {
 	if usage.Swap = memory.stat.value("total_swap"); !everything {
 		return usage, nil
 	}
+	// This version limits memory and swap together.
+	if both := memory.stat.value("hierarchical_memsw_limit"); both > 0 && both < noLimit {
+		usage.SwapLimit = new(minus(both, memory.stat.value("hierarchical_memory_limit")))
+	}
 	const tick = 10 * time.Millisecond
 	ticks, cpu := read.keyed("cpuacct.stat"), read.keyed("cpu.stat")
 	usage.CPU, usage.Tasks = time.Duration(read.number("cpuacct.usage")), read.number("pids.current")

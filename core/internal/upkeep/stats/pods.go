@@ -58,6 +58,8 @@ type Container struct {
 	// NanoCores is the runtime's figure for the rate of CPU use, if it has one.
 	NanoCores   *uint64
 	Layer, Logs Space
+	// Listed is set if the runtime has given figures. Without them, Layer is not known.
+	Listed bool
 }
 
 func (c *Container) measured() bool { return !c.Usage.Time.IsZero() }

@@ -32,18 +32,18 @@ func (m *Meter) addRuntimeFigures(ctx context.Context, s *sample, pods []*Pod) (
 }
 
 func (l listing) lacksSomeOf(pod *Pod) bool {
-	return slices.ContainsFunc(pod.Containers, func(c Container) bool { return l[c.ID].ID == "" })
+	return slices.ContainsFunc(pod.Containers, func(c Container) bool { return !l[c.ID].Listed })
 }
 
 // complete leaves out a container of which nothing is known.
 func (l listing) complete(containers []Container) (known []Container) {
 	for _, c := range containers {
-		figures, listed := l[c.ID]
-		c.Layer, c.NanoCores = figures.Layer, figures.NanoCores
+		figures := l[c.ID]
+		c.Listed, c.Layer, c.NanoCores = figures.Listed, figures.Layer, figures.NanoCores
 		if !c.measured() {
 			c.Usage = figures.Usage
 		}
-		if listed || c.measured() {
+		if c.Listed || c.measured() {
 			known = append(known, c)
 		}
 	}
@@ -87,8 +87,8 @@ func (m *Meter) list(ctx context.Context, only *v1.Pod, into listing) error {
 func fromRuntime(stats *runtimeapi.ContainerStats) Container {
 	cpu, memory, layer := stats.GetCpu(), stats.GetMemory(), stats.GetWritableLayer()
 	c := Container{
-		ID:    stats.GetAttributes().GetId(),
-		Layer: Space{layer.GetUsedBytes().GetValue(), layer.GetInodesUsed().GetValue()},
+		Listed: true,
+		Layer:  Space{layer.GetUsedBytes().GetValue(), layer.GetInodesUsed().GetValue()},
 		Usage: Usage{
 			CPU: time.Duration(cpu.GetUsageCoreNanoSeconds().GetValue()), WorkingSet: memory.GetWorkingSetBytes().GetValue(),
 			Memory: memory.GetUsageBytes().GetValue(), RSS: memory.GetRssBytes().GetValue(),

@@ -7,6 +7,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	dto "github.com/prometheus/client_model/go"
 	"google.golang.org/grpc"
 	v1 "k8s.io/api/core/v1"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
@@ -116,6 +117,19 @@ func TestAReadingIsKeptUnlessItFailed(t *testing.T) {
 		if got, err := kept.once("key", func() (int, error) { return i, step.failure }); got != step.want ||
 			!errors.Is(err, step.failure) {
 			t.Errorf("reading %d: got %d, %v", i, got, err)
+		}
+	}
+}
+
+func TestALayerThatIsNotKnownIsNotGivenAsEmpty(t *testing.T) {
+	for _, listed := range []bool{false, true} {
+		pod := &Pod{Pod: &v1.Pod{}, Containers: []Container{{Usage: Usage{Time: time.Now()}, Listed: listed}}}
+		series := &page{families: map[string]*dto.MetricFamily{}}
+		(&Meter{}).podSeries(series, pod, Filesystem{})
+		inSeries := series.families["container_fs_usage_bytes"] != nil
+		inSummary := (&summarizer{after: map[string]rate{}}).pod(pod).Containers[0].Rootfs != nil
+		if inSeries != listed || inSummary != listed {
+			t.Errorf("listed %v: in the series %v, in the summary %v", listed, inSeries, inSummary)
 		}
 	}
 }

@@ -150,8 +150,10 @@ func (s *summarizer) pod(p *Pod) statsapi.PodStats {
 			container.CPU.UsageNanoCores = cmp.Or(c.NanoCores, container.CPU.UsageNanoCores)
 		}
 		if !s.cpuAndMemory {
-			container.Rootfs, container.Logs = s.files(s.containerFS, c.Layer), s.files(s.nodeFS, c.Logs)
-			container.Swap, container.IO = swapStats(c.Usage), s.io(c.Usage)
+			container.Logs, container.Swap, container.IO = s.files(s.nodeFS, c.Logs), swapStats(c.Usage), s.io(c.Usage)
+			if c.Listed {
+				container.Rootfs = s.files(s.containerFS, c.Layer)
+			}
 		}
 		stats.Containers = append(stats.Containers, container)
 	}
