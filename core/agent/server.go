@@ -20,7 +20,7 @@ func (a *agent) newServer(ctx context.Context, cluster clusterParts, pods podPar
 	c := a.config
 	serving, err := certs.NewServing(certs.ServingOptions{
 		Node: c.Node.Name, Dir: c.Certificates.Dir, CertFile: c.Server.TLSCertFile, KeyFile: c.Server.TLSKeyFile,
-		Rotate: c.Certificates.RotateServing, WatchNode: cluster.node.Watch, Client: cluster.client,
+		Rotate: c.Certificates.RotateServing, WatchNode: cluster.node.WatchResolved, Client: cluster.client,
 		Log: a.log.Named("certs"), Metrics: a.metrics,
 	})
 	if err != nil {

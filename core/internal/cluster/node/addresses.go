@@ -30,6 +30,16 @@ type Addressing struct {
 // HostIPs returns the node's primary address and, if it has one, an address of the other family.
 func (m *Manager) HostIPs() []string { return hostIPs(m.Node().Status.Addresses) }
 
+// WatchResolved is Watch, but begins once the address source has been asked. Until then the node has the addresses of
+// the API server's copy, which a reboot may have changed.
+func (m *Manager) WatchResolved(ctx context.Context, changed func(*v1.Node)) {
+	select {
+	case <-m.resolved:
+		m.Watch(ctx, changed)
+	case <-ctx.Done():
+	}
+}
+
 // WatchHostIPs calls changed whenever HostIPs gives other addresses than before, until ctx ends.
 func (m *Manager) WatchHostIPs(ctx context.Context, changed func()) {
 	var last []string
