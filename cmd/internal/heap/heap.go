@@ -18,6 +18,8 @@ const (
 	quietTime  = 5 * time.Second
 	quietBytes = 256 << 10
 	workBytes  = 2 << 20
+	// idleRate is in bytes a second.
+	idleRate = quietBytes / float64(quietTime/time.Second)
 )
 
 // TrimWhenQuiet runs until ctx ends. Between two collections it sets no timer.
@@ -26,9 +28,18 @@ func TrimWhenQuiet(ctx context.Context) {
 		// What sync.Pool holds takes two collections to go.
 		runtime.GC()
 		debug.FreeOSMemory()
-		// Go also collects every two minutes by itself, which is no sign of work.
-		for trimmed := allocated(); ctx.Err() == nil && allocated()-trimmed < workBytes; {
-			awaitCollection(ctx)
+		awaitWork(ctx, allocated, awaitCollection)
+	}
+}
+
+// awaitWork goes by the rate between two collections, since an idle process also collects now and then.
+func awaitWork(ctx context.Context, allocated func() uint64, awaitCollection func(context.Context)) {
+	for unreturned := uint64(0); ctx.Err() == nil; {
+		before, began := allocated(), time.Now()
+		awaitCollection(ctx)
+		grown := allocated() - before
+		if unreturned += grown; unreturned >= workBytes && float64(grown) >= idleRate*time.Since(began).Seconds() {
+			return
 		}
 	}
 }

@@ -28,6 +28,30 @@ func TestQuietComesAfterTheWork(t *testing.T) {
 	}
 }
 
+func TestIdlingIsNoWorkHoweverLongItLasts(t *testing.T) {
+	for _, c := range []struct {
+		bytes       uint64
+		every, want time.Duration
+	}{
+		{3 << 20, 2 * time.Minute, time.Hour},
+		{3 << 20, time.Second, time.Second},
+		{1 << 20, time.Second, 2 * time.Second},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			ctx, cancel := context.WithTimeout(t.Context(), time.Hour-time.Millisecond)
+			defer cancel()
+			began, total := time.Now(), uint64(0)
+			awaitWork(ctx, func() uint64 { return total }, func(context.Context) {
+				time.Sleep(c.every)
+				total += c.bytes
+			})
+			if took := time.Since(began); took != c.want {
+				t.Errorf("%d bytes every %v ended the wait after %v", c.bytes, c.every, took)
+			}
+		})
+	}
+}
+
 func TestACollectionEndsTheWait(t *testing.T) {
 	ended := make(chan struct{})
 	go func() {
