@@ -73,6 +73,18 @@ type slot struct {
 
 	// wake is nil while there is no writer.
 	wake *notify.Signal
+
+	// view spares an idle node, whose upkeep lists the pods every few seconds, from merging each of them again.
+	view view
+}
+
+// view is a pod with its merged status, and what that was made from.
+type view struct {
+	pod      *v1.Pod
+	stored   *v1.Pod
+	reported *v1.PodStatus
+	spec     *v1.Pod
+	hostIPs  []string
 }
 
 // New returns a manager that writes until ctx ends.
@@ -220,19 +232,23 @@ func (s *slot) deletable() bool {
 		podspec.IsTerminal(s.stored.Status.Phase) && !podspec.IsStatic(s.pod)
 }
 
-func (m *Manager) current(s *slot) *v1.Pod {
-	pod := *s.pod
-	pod.Status = s.merged(s.reported, m.options.HostIPs())
-	return &pod
+func (s *slot) current(hostIPs []string) *v1.Pod {
+	if v := s.view; v.spec != s.pod || v.stored != s.stored || v.reported != s.reported ||
+		!slices.Equal(v.hostIPs, hostIPs) {
+		pod := *s.pod
+		pod.Status = s.merged(s.reported, hostIPs)
+		s.view = view{pod: &pod, spec: s.pod, stored: s.stored, reported: s.reported, hostIPs: hostIPs}
+	}
+	return s.view.pod
 }
 
 // List returns every pod with its newest status. The pods share memory with the manager's, and are read-only.
 func (m *Manager) List() []*v1.Pod {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	pods := make([]*v1.Pod, 0, len(m.slots))
+	pods, hostIPs := make([]*v1.Pod, 0, len(m.slots)), m.options.HostIPs()
 	for _, s := range m.slots {
-		pods = append(pods, m.current(s))
+		pods = append(pods, s.current(hostIPs))
 	}
 	return pods
 }
@@ -257,7 +273,7 @@ func (m *Manager) Find(namespace, name string) (*v1.Pod, bool) {
 	if found == nil {
 		return nil, false
 	}
-	return m.current(found), true
+	return found.current(m.options.HostIPs()), true
 }
 
 // Written says whether the API server has every pod's newest status.

@@ -167,6 +167,33 @@ func TestOneFailingPodDelaysNoOther(t *testing.T) {
 	})
 }
 
+func TestAListedPodIsMadeAgainAfterEachChangeAndOnlyThen(t *testing.T) {
+	hostIP := "192.0.2.1"
+	m := New(t.Context(), Options{HostIPs: func() []string { return []string{hostIP} }, Log: hclog.NewNullLogger()})
+	pod := &v1.Pod{ObjectMeta: metav1.ObjectMeta{UID: "a", ResourceVersion: "1"}}
+	admitted := v1.PodStatus{Phase: v1.PodRunning, Conditions: []v1.PodCondition{{Type: v1.PodReady}}}
+	edited, gated := pod.DeepCopy(), pod.DeepCopy()
+	edited.Generation, gated.Status.Conditions = 2, []v1.PodCondition{{Type: "example.com/gate"}}
+	for _, step := range []struct {
+		change func()
+		want   string
+	}{
+		{func() { m.Begin(pod) }, "0 Pending  false"},
+		{func() { m.Report(pod, admitted, false) }, "0 Running 192.0.2.1 false"},
+		{func() { hostIP = "192.0.2.2" }, "0 Running 192.0.2.2 false"},
+		{func() { m.Observe(pod.UID, gated) }, "0 Running 192.0.2.2 true"},
+		{func() { m.Report(edited, admitted, false) }, "2 Running 192.0.2.2 true"},
+	} {
+		step.change()
+		listed := m.List()[0]
+		got := fmt.Sprintf("%d %s %s %t", listed.Generation, listed.Status.Phase, listed.Status.HostIP,
+			find(listed.Status.Conditions, "example.com/gate") != nil)
+		if again := m.List()[0]; got != step.want || again != listed {
+			t.Errorf("got %q, want %q; kept: %t", got, step.want, again == listed)
+		}
+	}
+}
+
 func TestProgressIsCoalescedAndPullErrorsAreNot(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := start(t.Context(), "quick", "slow", "pull")

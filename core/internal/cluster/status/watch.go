@@ -69,7 +69,7 @@ func (m *Manager) Get(uid types.UID) (*v1.Pod, bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if s := m.slots[uid]; s != nil {
-		return m.current(s), true
+		return s.current(m.options.HostIPs()), true
 	}
 	return nil, false
 }
