@@ -74,7 +74,7 @@ func (a *agent) newCluster() (cluster clusterParts, err error) {
 		Addresses: addresses.Resolve, AddressesDue: &addresses.Started, Metrics: a.metrics,
 	})
 	if err == nil && cluster.client != nil {
-		a.start(endless(cluster.node.Follow))
+		a.start(endless(cluster.node.Sync))
 	}
 	return cluster, err
 }

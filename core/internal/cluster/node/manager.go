@@ -71,7 +71,7 @@ type Identity struct {
 	Port     int32
 }
 
-// Manager owns the node's status. Only Run and Follow block.
+// Manager owns the node's status. Only Run and Sync block.
 type Manager struct {
 	options Options
 	current atomic.Pointer[v1.Node]
@@ -80,7 +80,7 @@ type Manager struct {
 	// changed is notified after Node or NetworkError changes.
 	changed notify.Broadcast
 
-	// Each wakes one of Run's loops.
+	// Each wakes one of the loops of Run and Sync.
 	statusDue, leaseDue, runtimeDue, imagesDue notify.Signal
 	addressesDue                               *notify.Signal
 
@@ -116,12 +116,12 @@ func New(options Options) (*Manager, error) {
 	return m, nil
 }
 
-// Run keeps the node up to date until ctx ends. A node in a cluster needs Follow beside it.
+// Run keeps the node up to date until ctx ends. A node in a cluster needs Sync beside it.
 func (m *Manager) Run(ctx context.Context) {
 	m.record(v1.EventTypeNormal, "Starting", "Starting kernlet.")
 	loops := []func(context.Context){m.watchRuntime, m.watchAddresses}
 	if m.options.Client != nil {
-		loops = append(loops, m.writeStatus, m.renewLease, m.watchImages)
+		loops = append(loops, m.renewLease, m.watchImages)
 	}
 	var group sync.WaitGroup
 	for _, loop := range loops {

@@ -151,7 +151,7 @@ func start(t *testing.T, api *fakeAPI, cri *fakeRuntime) (m *Manager, stop func(
 	var running sync.WaitGroup
 	var before int
 	api.with(func() { before = api.writes + api.renewals })
-	running.Go(func() { m.Follow(ctx) })
+	running.Go(func() { m.Sync(ctx) })
 	time.Sleep(time.Second)
 	api.with(func() { expect(t, "writes and renewals before Run", "0", api.writes+api.renewals-before) })
 	running.Go(func() { m.Run(ctx) })

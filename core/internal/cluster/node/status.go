@@ -3,6 +3,7 @@ package node
 import (
 	"context"
 	"slices"
+	"sync"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -21,9 +22,16 @@ func (m *Manager) storedNode() *v1.Node {
 	return m.stored
 }
 
-// Follow reads the API server's Node until ctx ends. It writes nothing, so it may begin before Run, which then finds
-// the connection open and the Node known.
-func (m *Manager) Follow(ctx context.Context) {
+// Sync reads the Node and the control plane's version, and writes the Node's status, until ctx ends. It writes
+// nothing before Run has asked the runtime, so it can begin while the agent is still starting.
+func (m *Manager) Sync(ctx context.Context) {
+	var writer sync.WaitGroup
+	defer writer.Wait()
+	writer.Go(func() { m.writeStatus(ctx) })
+	m.followStored(ctx)
+}
+
+func (m *Manager) followStored(ctx context.Context) {
 	selector := fields.OneTermEqualSelector(metav1.ObjectNameField, m.options.Name).String()
 	m.options.Client.Nodes().Follow(ctx, selector, kube.Follower[*v1.Node]{
 		Reset: func(nodes []*v1.Node) {
