@@ -29,10 +29,12 @@ const (
 // A runtime aborts the calls of a client that hangs up. With containerd that fails a container
 // that was being started, and can leak a shim, or a task that no CRI call removes.
 type keepalive struct {
-	log     hclog.Logger
-	renewal time.Duration
-	warned  sync.Once
-	reaping sync.WaitGroup
+	log      hclog.Logger
+	renewal  time.Duration
+	patience time.Duration
+	moveOut  func(ctx context.Context, pid int, scope, description string) error
+	warned   sync.Once
+	reaping  sync.WaitGroup
 
 	mu   sync.Mutex
 	conn syscall.RawConn
@@ -42,7 +44,9 @@ type keepalive struct {
 	holders   map[int]*os.Process
 }
 
-func newKeepalive(log hclog.Logger) keepalive { return keepalive{log: log, renewal: holderRenewal} }
+func newKeepalive(log hclog.Logger) keepalive {
+	return keepalive{log: log, renewal: holderRenewal, patience: movePatience, moveOut: systemd.MoveOutOfService}
+}
 
 // attach takes the connection that calls will use from now on.
 func (k *keepalive) attach(conn net.Conn) {
@@ -99,7 +103,7 @@ func (k *keepalive) startHolder(conn syscall.RawConn) error {
 	}
 	select {
 	case <-k.keep(pid):
-	case <-time.After(movePatience):
+	case <-time.After(k.patience):
 	}
 	return nil
 }
@@ -120,7 +124,7 @@ func (k *keepalive) keep(pid int) <-chan struct{} {
 		ctx, cancel := context.WithTimeout(context.Background(), holderRenewal)
 		defer cancel()
 		name := fmt.Sprintf("kernlet-keepalive-%d.scope", pid)
-		k.warn(systemd.MoveOutOfService(ctx, pid, name, "Lets container starts finish if the node agent dies"))
+		k.warn(k.moveOut(ctx, pid, name, "Lets container starts finish if the node agent dies"))
 		close(moved)
 		// Reaping comes last, so that the PID is still the holder's when systemd moves it.
 		_, _ = holder.Wait()
