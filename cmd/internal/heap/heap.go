@@ -33,6 +33,7 @@ func TrimWhenQuiet(ctx context.Context) {
 }
 
 // awaitWork goes by the rate between two collections, since an idle process also collects now and then.
+// It misses a burst too small to cause a collection, whose memory the next cycle uses again.
 func awaitWork(ctx context.Context, allocated func() uint64, awaitCollection func(context.Context)) {
 	for unreturned := uint64(0); ctx.Err() == nil; {
 		before, began := allocated(), time.Now()
