@@ -5,7 +5,6 @@ import (
 	"net/netip"
 	"reflect"
 	"slices"
-	"sync"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -30,14 +29,25 @@ type Addressing struct {
 // HostIPs returns the node's primary address and, if it has one, an address of the other family.
 func (m *Manager) HostIPs() []string { return hostIPs(m.Node().Status.Addresses) }
 
-// WatchResolved is Watch, but begins once the address source has been asked. Until then the node has the addresses of
-// the API server's copy, which a reboot may have changed.
+// resolved is false while node has the addresses of the API server's copy, which a reboot may have changed, and the
+// address source has yet to answer or fail.
+func (f *facts) resolved(node *v1.Node) bool {
+	return f.addressingFails || f.addressing != nil && slices.Equal(node.Status.Addresses, f.addressing.Addresses)
+}
+
+func (m *Manager) resolvedNode() (node *v1.Node, resolved bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.Node(), m.facts.resolved(m.Node())
+}
+
+// WatchResolved is Watch, but leaves out a node whose addresses the address source has not been asked about.
 func (m *Manager) WatchResolved(ctx context.Context, changed func(*v1.Node)) {
-	select {
-	case <-m.resolved:
-		m.Watch(ctx, changed)
-	case <-ctx.Done():
-	}
+	m.Watch(ctx, func(*v1.Node) {
+		if node, resolved := m.resolvedNode(); resolved {
+			changed(node)
+		}
+	})
 }
 
 // WatchHostIPs calls changed whenever HostIPs gives other addresses than before, until ctx ends.
@@ -70,22 +80,20 @@ func hostIPs(addresses []v1.NodeAddress) (ips []string) {
 
 // watchAddresses keeps the last good answer while the source fails.
 func (m *Manager) watchAddresses(ctx context.Context) {
-	resolved := sync.OnceFunc(func() { close(m.resolved) })
 	m.repeat(ctx, "finding the node's addresses", m.addressesDue, func(ctx context.Context) (time.Duration, error) {
-		defer resolved()
 		var current []v1.NodeAddress
 		if stored := m.storedNode(); stored != nil {
 			current = stored.Status.Addresses
 		}
 		answer, err := m.options.Addresses(ctx, slices.Clone(current))
-		if err != nil {
-			return 0, err
-		}
 		m.update(func(f *facts) bool {
-			changed := !reflect.DeepEqual(f.addressing, &answer) || !slices.Equal(f.addressedFrom, current)
-			f.addressing, f.addressedFrom = &answer, current
+			changed := f.addressingFails != (err != nil)
+			if f.addressingFails = err != nil; err == nil {
+				changed = changed || !reflect.DeepEqual(f.addressing, &answer) || !slices.Equal(f.addressedFrom, current)
+				f.addressing, f.addressedFrom = &answer, current
+			}
 			return changed
 		})
-		return addressPeriod, nil
+		return addressPeriod, err
 	})
 }

@@ -10,12 +10,9 @@ import (
 // AwaitHostIPs waits a short while if the node has no addresses yet. Static pods must start even if
 // the nodeip plugin cannot answer.
 func (m *Manager) AwaitHostIPs(ctx context.Context) []string {
-	const timeout = 2 * time.Second
-	select {
-	case <-m.resolved:
-	case <-time.After(timeout):
-	case <-ctx.Done():
-	}
+	brief, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	_ = m.changed.Await(brief, func() bool { _, resolved := m.resolvedNode(); return resolved })
 	return m.HostIPs()
 }
 

@@ -27,8 +27,9 @@ type facts struct {
 	runtime runtimeState
 	images  []v1.ContainerImage
 	// watchAddresses sets addressing, the plugin's answer for a node whose addresses were addressedFrom.
-	addressing    *Addressing
-	addressedFrom []v1.NodeAddress
+	addressing      *Addressing
+	addressedFrom   []v1.NodeAddress
+	addressingFails bool
 	// SetDevices, SetPressure and SetShuttingDown set these.
 	devices      map[v1.ResourceName]deviceCount
 	pressure     []v1.NodeConditionType

@@ -75,9 +75,7 @@ type Identity struct {
 type Manager struct {
 	options Options
 	current atomic.Pointer[v1.Node]
-	// resolved is closed once the address source has answered or failed for the first time.
-	resolved chan struct{}
-	// changed is notified after Node or NetworkError changes.
+	// changed is notified after Node or NetworkError changes, or the addresses are resolved.
 	changed notify.Broadcast
 
 	// Each wakes one of the loops of Run and Sync.
@@ -101,7 +99,7 @@ func New(options Options) (*Manager, error) {
 		return nil, fmt.Errorf("measuring the machine: %w", err)
 	}
 	m := &Manager{
-		options: options, resolved: make(chan struct{}), addressesDue: cmp.Or(options.AddressesDue, &notify.Signal{}),
+		options: options, addressesDue: cmp.Or(options.AddressesDue, &notify.Signal{}),
 		facts: facts{identity: options.Identity, info: machine.info, runtime: unknownRuntime()},
 	}
 	m.facts.level = chooseLevel(options.Level, 0, options.Client == nil)
@@ -174,20 +172,23 @@ func (m *Manager) SetShuttingDown(down bool) {
 // update applies a change under the lock and, if it reports one, recomposes the node and tells everyone.
 func (m *Manager) update(change func(*facts) bool) {
 	m.mu.Lock()
+	before := m.Node()
+	wasResolved := m.facts.resolved(before)
 	if !change(&m.facts) {
 		m.mu.Unlock()
 		return
 	}
-	before := m.Node()
 	after := m.facts.compose(m.stored, before, time.Now())
 	m.current.Store(after)
+	justResolved := !wasResolved && m.facts.resolved(after)
 	m.mu.Unlock()
 
 	m.statusDue.Notify()
 	if !slices.Equal(before.Spec.PodCIDRs, after.Spec.PodCIDRs) {
 		m.runtimeDue.Notify()
 	}
-	if before.UID != after.UID || !equality.Semantic.DeepEqual(before.Spec, after.Spec) || differs(before, after) {
+	if justResolved || before.UID != after.UID || !equality.Semantic.DeepEqual(before.Spec, after.Spec) ||
+		differs(before, after) {
 		m.changed.Notify()
 	}
 }

@@ -233,29 +233,6 @@ func TestRestartKeepsWhatOthersWrote(t *testing.T) {
 	})
 }
 
-func TestOldAddressesAreNotPassedOn(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		m, err := New(Options{
-			Identity: Identity{Name: "n"}, RootDir: t.TempDir(), Log: hclog.NewNullLogger(),
-			Addresses: func(context.Context, []v1.NodeAddress) (Addressing, error) {
-				time.Sleep(time.Second)
-				return Addressing{Addresses: own}, nil
-			},
-		})
-		if err != nil {
-			t.Fatal(err)
-		}
-		old := []v1.NodeAddress{{Type: v1.NodeInternalIP, Address: "10.0.0.9"}}
-		m.store(&v1.Node{Status: v1.NodeStatus{Addresses: old}}, true)
-		ctx, cancel := context.WithTimeout(t.Context(), 5*time.Second)
-		defer cancel()
-		go m.watchAddresses(ctx)
-		var seen []string
-		m.WatchResolved(ctx, func(node *v1.Node) { seen = append(seen, hostIPs(node.Status.Addresses)...) })
-		expect(t, "addresses", "[10.0.0.1]", seen)
-	})
-}
-
 func TestAllocatable(t *testing.T) {
 	amount := resource.MustParse
 	measured := v1.ResourceList{

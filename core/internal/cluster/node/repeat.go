@@ -19,6 +19,7 @@ func (m *Manager) repeat(
 	initial := notify.Backoff(100*time.Millisecond, 5*time.Second)
 	backoff, failing, reason := initial, false, metav1.StatusReasonUnknown
 	for {
+		due.Clear()
 		next, err := step(ctx)
 		switch {
 		case ctx.Err() != nil:

@@ -53,6 +53,7 @@ func (m *Manager) watchRuntime(ctx context.Context) {
 	var version, podCIDRs string // both are settled anew after an outage, which may be an upgrade
 	var failingSince time.Time
 	for {
+		m.runtimeDue.Clear()
 		began := time.Now()
 		answer, err := m.askRuntime(ctx, version, &podCIDRs)
 		if err == nil {

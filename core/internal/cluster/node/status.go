@@ -96,6 +96,9 @@ func (m *Manager) writeStatus(ctx context.Context) {
 		case !known.runtime.decided:
 			// A restart of the agent must not show as a moment of not being ready.
 			return notify.Forever, nil
+		case !known.resolved(wanted):
+			// Nor must a node be ready at the address of its last boot.
+			return notify.Forever, nil
 		case stored == nil && (known.addressing == nil || !m.options.Register):
 			// The address plugin may ask for a taint, which only registration can set.
 			return notify.Forever, nil

@@ -76,6 +76,14 @@ func (s *Signal) Notify() {
 	}
 }
 
+// Clear forgets a Notify that nobody has received. A loop calls it before it reads the state.
+func (s *Signal) Clear() {
+	select {
+	case <-s.channel():
+	default:
+	}
+}
+
 // Wait returns true after a Notify or the timeout, and false once ctx ends.
 func (s *Signal) Wait(ctx context.Context, timeout time.Duration) bool {
 	var expired <-chan time.Time
