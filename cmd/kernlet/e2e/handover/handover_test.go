@@ -52,7 +52,7 @@ func lines(all ...string) string { return strings.Join(all, "\n") }
 // The pods of set a begin under the kubelet, and those of set b under kernlet. Each set ends under the other agent.
 func TestTakeoverAndRollback(t *testing.T) {
 	node := harness.Own(t, "takeover", "kubelet", "NS=default", "RESTART=1")
-	node.Sh(steps.Call("turn_on_pinning"))
+	node.Sh(steps.Call("configure_kubelet"))
 	startDrivers(node)
 	node.Sh(steps.Call("start_pods", "a", "pinned", "static"))
 	node.Sh(steps.Call("start_leaving", "a"))

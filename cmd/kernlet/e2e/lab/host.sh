@@ -69,7 +69,13 @@ stop_agent() { kill -TERM "$(agent_pid)"; }
 
 start_agent() {
   local command=("$(cat "$dir/bin")/kernlet" run --config /etc/kubernetes/kernlet.hcl)
-  [[ $1 == kernlet ]] || command=(kubelet --config /etc/kubernetes/kubelet.yaml --kubeconfig /etc/kubernetes/kubelet.conf)
+  if [[ $1 != kernlet ]]; then
+    # More flags come from the file that kubeadm's unit reads in the guest.
+    # shellcheck source=/dev/null
+    [[ ! -e /var/lib/kubelet/kubeadm-flags.env ]] || . /var/lib/kubelet/kubeadm-flags.env
+    # shellcheck disable=SC2206 # a list of flags
+    command=(kubelet --config /etc/kubernetes/kubelet.yaml --kubeconfig /etc/kubernetes/kubelet.conf ${KUBELET_KUBEADM_ARGS:-})
+  fi
   # shellcheck disable=SC2016
   daemon agent sh -c 'echo $$ >/run/agent.pid; exec "$@"' sh "${command[@]}"
 }

@@ -7,8 +7,12 @@ limit=--timeout=$((60 * SLOWDOWN))s
 # Each container named c runs until a file tells it to end.
 waits="[sh, -c, 'trap exit TERM; until test -e /tmp/end; do sleep $SLOWDOWN; done; echo bye >/dev/termination-log; exit 1']"
 
-turn_on_pinning() {
+# configure_kubelet turns on pinning.
+configure_kubelet() {
   lab agent stop
+  # The kubelet's garbage collector counts a container that it has created, but not yet started, as dead. It would
+  # then remove the one before, whose termination message a test reads.
+  echo KUBELET_KUBEADM_ARGS=--minimum-container-ttl-duration=1m >/var/lib/kubelet/kubeadm-flags.env
   rm /var/lib/kubelet/{cpu,memory}_manager_state
   cat >>/etc/kubernetes/kubelet.yaml <<YAML
 cpuManagerPolicy: static
