@@ -20,10 +20,10 @@ func burstName(i int) string { return fmt.Sprint("burst-", i) }
 
 // fill starts all the pods at once: for each floor, and then through the agent, whose pods stay.
 func (t turn) fill(beforeAgents func()) {
-	sandboxes := make([]string, t.pods)
+	removals := make([]func(), t.pods)
 	for _, kind := range floors() {
-		t.burst(kind+"_burst", func(i int) { sandboxes[i] = t.runtimes.runFloorPod(kind+"-"+burstName(i), kind) })
-		parallel(t.pods, func(i int) { t.runtimes.removeFloorPod(sandboxes[i]) })
+		t.burst(kind+"_burst", func(i int) { removals[i] = t.runFloor(kind, kind+"-"+burstName(i)) })
+		parallel(t.pods, func(i int) { removals[i]() })
 		// The kernel goes on taking the network namespaces down.
 		time.Sleep(time.Second)
 	}

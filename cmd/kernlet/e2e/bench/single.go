@@ -32,10 +32,10 @@ func (t turn) single() {
 	const rest = 200 * time.Millisecond
 	for i := range t.samples {
 		for _, kind := range floors() {
-			var sandbox string
+			var remove func()
 			time.Sleep(rest)
-			t.figures.time(kind+"_start_ms", func() { sandbox = t.runtimes.runFloorPod(fmt.Sprint(kind, "-", i), kind) })
-			t.runtimes.removeFloorPod(sandbox)
+			t.figures.time(kind+"_start_ms", func() { remove = t.runFloor(kind, fmt.Sprint(kind, "-", i)) })
+			remove()
 		}
 
 		pod := newPod(fmt.Sprint("single-", i), idleShell)
