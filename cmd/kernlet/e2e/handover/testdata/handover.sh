@@ -7,7 +7,7 @@ limit=--timeout=$((60 * SLOWDOWN))s
 # Each container named c runs until a file tells it to end.
 waits="[sh, -c, 'trap exit TERM; until test -e /tmp/end; do sleep $SLOWDOWN; done; echo bye >/dev/termination-log; exit 1']"
 
-# configure_kubelet turns on pinning.
+# configure_kubelet turns on pinning, and spares new containers from garbage collection.
 configure_kubelet() {
   lab agent stop
   # The kubelet's garbage collector counts a container that it has created, but not yet started, as dead. It would
