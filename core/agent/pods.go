@@ -41,6 +41,7 @@ func (a *agent) newPods(
 	var sources []podspec.Source
 	if cluster.client != nil {
 		api := status.Cluster{Client: cluster.client}
+		statusOptions.HoldEvents = cluster.events.Hold
 		statusOptions.API, mirrorOptions.API, sources = api, api, append(sources, podspec.API)
 	}
 	hasStaticPods := c.StaticPods.Path != "" || c.StaticPods.URL != ""

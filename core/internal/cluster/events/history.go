@@ -33,6 +33,7 @@ type series struct {
 	count       int32
 
 	queued  bool
+	hold    *hold
 	writes  int
 	written time.Time
 }

@@ -49,7 +49,7 @@ type Options struct {
 	Metrics prometheus.Registerer
 }
 
-// Sink is the Recorder that writes to the API server, in the background and in order.
+// Sink is the Recorder that writes to the API server, in the background and in order for each object.
 type Sink struct {
 	options Options
 	dropped prometheus.Counter
@@ -58,12 +58,13 @@ type Sink struct {
 	mu      sync.Mutex
 	history history
 	queue   []*series
+	holds   map[types.UID]*hold
 }
 
 // NewSink returns a sink that holds events until Run writes them.
 func NewSink(options Options) *Sink {
 	return &Sink{
-		options: options, history: history{topics: map[topic]*list.Element{}},
+		options: options, history: history{topics: map[topic]*list.Element{}}, holds: map[types.UID]*hold{},
 		dropped: promauto.With(options.Metrics).NewCounter(prometheus.CounterOpts{
 			Name: "kernlet_events_dropped_total", Help: "Events that the API server refused or that found the queue full.",
 		}),
@@ -76,6 +77,9 @@ func (s *Sink) Record(about v1.ObjectReference, eventType, reason, message strin
 	s.mu.Lock()
 	event := s.history.add(topic{about, eventType, reason}, message, time.Now())
 	isNew, message := event.count == 1, event.message
+	if eventType == v1.EventTypeWarning {
+		s.endHold(about.UID)
+	}
 	s.enqueue(event)
 	s.mu.Unlock()
 	if isNew {
@@ -95,7 +99,7 @@ func (s *Sink) enqueue(event *series) {
 	case len(s.queue) >= maxQueued:
 		s.dropped.Inc()
 	default:
-		event.queued = true
+		event.queued, event.hold = true, s.holds[event.topic.about.UID]
 		s.queue = append(s.queue, event)
 		s.wake.Notify()
 	}
@@ -154,7 +158,11 @@ func (s *Sink) next() (object *v1.Event, stored bool, later time.Duration) {
 	defer s.mu.Unlock()
 	later = notify.Forever
 	for i, event := range s.queue {
-		if left := slowPeriod - time.Since(event.written); event.writes >= promptWrites && left > 0 {
+		left := event.hold.left()
+		if event.writes >= promptWrites {
+			left = max(left, slowPeriod-time.Since(event.written))
+		}
+		if left > 0 {
 			later = min(later, left)
 			continue
 		}

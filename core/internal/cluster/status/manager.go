@@ -37,7 +37,9 @@ type Options struct {
 	// API is nil on a standalone node.
 	API     API
 	HostIPs func() []string
-	Log     hclog.Logger
+	// HoldEvents, if set, lets a pod's status go before its events. It does not block.
+	HoldEvents func(types.UID) (release func())
+	Log        hclog.Logger
 }
 
 // Manager owns the statuses. None of its methods but Wait blocks.

@@ -408,3 +408,24 @@ func TestThePodsResourcesAloneTakeNoWrite(t *testing.T) {
 		s.expectWrites(t, "p", "first", "second", "second")
 	})
 }
+
+func TestEventsAreHeldUntilTheStatusIsWritten(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		s, held := start(ctx, "a"), make(chan types.UID, 1)
+		s.manager.options.HoldEvents = func(uid types.UID) func() {
+			held <- uid
+			return func() { <-held }
+		}
+		s.report("a", v1.PodPending, worker.ReasonCreating, false)
+		if synctest.Wait(); len(held) != 1 {
+			t.Error("nothing is held while the status waits")
+		}
+		s.report("a", v1.PodRunning, "", false)
+		synctest.Wait()
+		if pod, _ := s.state("a"); pod.Status.Phase != v1.PodRunning || len(held) != 0 {
+			t.Errorf("the pod is %q, with %d holds", pod.Status.Phase, len(held))
+		}
+	})
+}

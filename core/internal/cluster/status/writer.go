@@ -24,7 +24,14 @@ func (m *Manager) wakeWriter(s *slot) {
 	case m.options.API != nil && m.ctx.Err() == nil && s.stored != nil && s.reported != nil:
 		wake := &notify.Signal{}
 		s.wake = wake
-		m.writers.Go(func() { m.write(s, wake) })
+		release := func() {}
+		if m.options.HoldEvents != nil {
+			release = m.options.HoldEvents(s.pod.UID)
+		}
+		m.writers.Go(func() {
+			defer release()
+			m.write(s, wake)
+		})
 	}
 }
 
