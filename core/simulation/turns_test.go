@@ -86,6 +86,11 @@ func (p pacedPool) Found(found worker.FoundPod) {
 	p.Pool.Found(found)
 }
 
+func (p pacedPool) SandboxStarted(found worker.FoundPod, id string) {
+	p.agent.turn("found " + string(found.UID))
+	p.Pool.SandboxStarted(found, id)
+}
+
 func (p pacedPool) Reset(source podspec.Source, pods []*v1.Pod) {
 	p.agent.turn("reset " + string(source))
 	p.Pool.Reset(source, pods)

@@ -158,6 +158,13 @@ func (o *Observed) has(id string) bool {
 		slices.ContainsFunc(o.Sandboxes, func(s Sandbox) bool { return s.ID == id })
 }
 
+// lacksStartOf says whether it would be news that a sandbox or container has started.
+func (o *Observed) lacksStartOf(id string) bool {
+	ran := func(c Container) bool { return c.ID == id && (c.State == Running || c.State == Exited) }
+	return !slices.ContainsFunc(o.Containers, ran) &&
+		!slices.ContainsFunc(o.Sandboxes, func(s Sandbox) bool { return s.ID == id && s.Ready })
+}
+
 func (o *Observed) anyAlive() bool { return slices.ContainsFunc(o.Containers, Container.alive) }
 
 func (o *Observed) aliveOutside(sandboxID string) bool {

@@ -74,21 +74,28 @@ func (p *Pool) Remove(pod *v1.Pod) {
 }
 
 // Found says that something of a pod is on the node, or has changed there.
-func (p *Pool) Found(found FoundPod) {
+func (p *Pool) Found(found FoundPod) { p.find(found, (*worker).hint) }
+
+// SandboxStarted is Found for a sandbox that has started, which is mostly the worker's own doing.
+func (p *Pool) SandboxStarted(found FoundPod, id string) {
+	p.find(found, func(w *worker) { w.hintStarted(id, RunSandbox) })
+}
+
+func (p *Pool) find(found FoundPod, hint func(*worker)) {
 	if found.Source == "http" { // the kubelet's name for a static pod from a URL
 		found.Source = podspec.File
 	}
 	p.apply(func(t *table) []order {
-		p.workers[found.UID].hint(RunSandbox)
+		hint(p.workers[found.UID])
 		return t.found(found)
 	})
 }
 
 // Wake has a pod's worker read the runtime and report its status again.
-func (p *Pool) Wake(uid types.UID) { p.worker(uid).hint(RunSandbox) }
+func (p *Pool) Wake(uid types.UID) { p.worker(uid).hint() }
 
 // Progressed is Wake for a container that was created or started, which is mostly the worker's own doing.
-func (p *Pool) Progressed(uid types.UID) { p.worker(uid).hint(Start) }
+func (p *Pool) Progressed(uid types.UID, id string) { p.worker(uid).hintStarted(id, Start) }
 
 // Retry has a pod's worker report its status, and try at once what has failed for lack of something.
 func (p *Pool) Retry(uid types.UID) { p.worker(uid).tell((*Run).RetryNow) }

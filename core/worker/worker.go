@@ -3,6 +3,7 @@ package worker
 import (
 	"context"
 	"math"
+	"slices"
 	"sync"
 	"time"
 
@@ -44,6 +45,7 @@ type worker struct {
 	run       *Run
 	stale     bool                   // an action has ended since the runtime was read, so nothing may be planned
 	hinted    bool                   // the runtime may have changed by itself
+	started   []string               // IDs from hintStarted, which a reading under way may yet show
 	outage    *Wait                  // set from a reading that fails until one succeeds
 	announced bool                   // by announceDeletion
 	inFlight  map[Key]inFlightAction // follow adds, and perform removes
@@ -73,14 +75,31 @@ func (w *worker) rouse() {
 	}
 }
 
-// hint asks for a reading, unless an action with that verb is under way, whose end brings one.
-func (w *worker) hint(unless Verb) {
+// hint asks for a reading, unless a sandbox is being created, whose end brings one.
+func (w *worker) hint() {
 	if w == nil {
 		return
 	}
 	w.mu.Lock()
-	due := !w.run.doing(unless)
+	due := !w.run.doing(RunSandbox)
 	w.hinted = w.hinted || due
+	w.mu.Unlock()
+	if due {
+		w.rouse()
+	}
+}
+
+// hintStarted is hint for a sandbox or container that an action with that verb starts. The event often comes just
+// after the action's end, whose reading then answers it too.
+func (w *worker) hintStarted(id string, unless Verb) {
+	if w == nil {
+		return
+	}
+	w.mu.Lock()
+	due := !w.run.doing(unless) && w.run.observed.lacksStartOf(id)
+	if due {
+		w.started = append(w.started, id)
+	}
 	w.mu.Unlock()
 	if due {
 		w.rouse()
@@ -123,9 +142,10 @@ func (w *worker) observe(ctx context.Context) bool {
 		default:
 		}
 		w.mu.Lock()
-		needed, last := w.stale || w.hinted || w.outage != nil, w.run.observed
+		last := w.run.observed
+		needed := w.stale || w.hinted || w.outage != nil || slices.ContainsFunc(w.started, last.lacksStartOf)
 		hooked := w.run.doing(PreStop) && w.outage == nil
-		w.stale, w.hinted = false, false
+		w.stale, w.hinted, w.started = false, false, nil
 		w.mu.Unlock()
 		if !needed {
 			return true

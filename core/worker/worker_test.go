@@ -47,3 +47,44 @@ func TestOnlyANewWakeCutsTheReadBackOffShort(t *testing.T) {
 		})
 	}
 }
+
+// steadyRuntime always shows the same, and counts its readings.
+type steadyRuntime struct {
+	Runner
+	shows Observed
+	reads int
+}
+
+func (r *steadyRuntime) Observe(context.Context, Observed) (Observed, error) {
+	r.reads++
+	return r.shows, nil
+}
+
+func TestOnlyAStartThatNoReadingHasShownBringsOne(t *testing.T) {
+	shown := Observed{
+		Sandboxes: []Sandbox{{ID: "ready", Ready: true}, {ID: "unready"}},
+		Containers: []Container{
+			{ID: "created", State: Created}, {ID: "begun", State: StartBegun}, {ID: "unknown", State: Unknown},
+			{ID: "running", State: Running}, {ID: "exited", State: Exited},
+		},
+	}
+	for id, want := range map[string]int{
+		"ready": 0, "running": 0, "exited": 0, "unready": 1, "created": 1, "begun": 1, "unknown": 1, "absent": 1,
+	} {
+		for _, duringReading := range []bool{false, true} {
+			runtime := &steadyRuntime{shows: shown}
+			w := &worker{runner: runtime, wake: make(chan struct{}, 1), run: NewRun(&v1.Pod{}, Settings{}, time.Now())}
+			if duringReading {
+				w.hintStarted(id, Start)
+			}
+			w.observed(shown, nil)
+			if !duringReading {
+				w.hintStarted(id, Start)
+			}
+			w.observe(t.Context())
+			if w.observe(t.Context()); runtime.reads != want {
+				t.Errorf("%s, told during a reading %t: got %d readings, want %d", id, duringReading, runtime.reads, want)
+			}
+		}
+	}
+}

@@ -28,7 +28,8 @@ const (
 type Pods interface {
 	Found(found worker.FoundPod)
 	Wake(uid types.UID)
-	Progressed(uid types.UID)
+	SandboxStarted(found worker.FoundPod, id string)
+	Progressed(uid types.UID, id string)
 }
 
 // Watcher turns the runtime's changes into hints for the pods' workers.
@@ -107,9 +108,9 @@ func (w *Watcher) hint(event *runtimeapi.ContainerEventResponse) {
 	switch uid := types.UID(sandbox.GetLabels()[LabelPodUID]); {
 	case uid != "" && started && ofSandbox:
 		// An agent that was killed may have asked for a sandbox whose pod is gone by now.
-		w.pods.Found(foundPod(sandbox.GetLabels(), sandbox.GetAnnotations()))
+		w.pods.SandboxStarted(foundPod(sandbox.GetLabels(), sandbox.GetAnnotations()), sandbox.GetId())
 	case uid != "" && !ofSandbox && (kind == runtimeapi.ContainerEventType_CONTAINER_CREATED_EVENT || started):
-		w.pods.Progressed(uid)
+		w.pods.Progressed(uid, event.GetContainerId())
 	case uid != "":
 		w.pods.Wake(uid)
 	case sandbox == nil:

@@ -19,9 +19,16 @@ import (
 
 type hints struct{ given []string }
 
-func (h *hints) Found(r worker.FoundPod)  { h.given = append(h.given, "found "+string(r.UID)) }
-func (h *hints) Wake(uid types.UID)       { h.given = append(h.given, "wake "+string(uid)) }
-func (h *hints) Progressed(uid types.UID) { h.given = append(h.given, "progressed "+string(uid)) }
+func (h *hints) Found(r worker.FoundPod) { h.given = append(h.given, "found "+string(r.UID)) }
+func (h *hints) Wake(uid types.UID)      { h.given = append(h.given, "wake "+string(uid)) }
+
+func (h *hints) SandboxStarted(r worker.FoundPod, id string) {
+	h.given = append(h.given, "found "+string(r.UID)+" with "+id)
+}
+
+func (h *hints) Progressed(uid types.UID, id string) {
+	h.given = append(h.given, "progressed "+string(uid)+" with "+id)
+}
 
 func (h *hints) take() string {
 	defer func() { h.given = nil }()
@@ -80,10 +87,10 @@ func TestEventsBecomeHints(t *testing.T) {
 		want    string
 		relists int
 	}{
-		{"box", started, own, "found a", 0},
+		{"box", started, own, "found a with box", 0},
 		// The worker's own call, which is still under way, brings a reading when it returns.
 		{"box", runtimeapi.ContainerEventType_CONTAINER_CREATED_EVENT, own, "wake a", 0},
-		{"c", started, own, "progressed a", 0},
+		{"c", started, own, "progressed a with c", 0},
 		{"c", stopped, own, "wake a", 0},
 		{"c", stopped, &runtimeapi.PodSandboxStatus{Id: "someone else's"}, "", 0},
 		{"c", stopped, nil, "", 1},
