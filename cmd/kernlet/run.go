@@ -97,6 +97,7 @@ func serve(cmd *cobra.Command, load loader) error {
 		// Nobody could read the samples, and their table takes memory.
 		runtime.MemProfileRate = 0
 	}
+	relaxTimers()
 	go heap.TrimWhenQuiet(ctx)
 	return agent.Run(ctx, agent.Options{
 		Config: c, Reloads: reloads, Flags: flags, Release: ownVersion(), Log: log,

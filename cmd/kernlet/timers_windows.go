@@ -1,0 +1,4 @@
+package main
+
+// relaxTimers does nothing, since timer slack is a setting of Linux.
+func relaxTimers() {}
