@@ -83,7 +83,7 @@ start_agent() {
 # twin starts a second containerd that no agent watches, for measuring the runtime alone.
 twin() {
   sed -e "s|@DIR@/containerd|$dir/twin|" -e "s|@DIR@|$dir|" "$here/containerd.toml" >"$dir/twin.toml"
-  printf '[plugins."io.containerd.nri.v1.nri"]\ndisable = true\n' >>"$dir/twin.toml"
+  printf '[plugins."io.containerd.nri.v1.nri"]\nsocket_path = "/run/twin/nri.sock"\n' >>"$dir/twin.toml"
   export CONTAINERD_ADDRESS=/run/twin/containerd.sock
   daemon twin containerd --config "$dir/twin.toml" --state /run/twin --address $CONTAINERD_ADDRESS
   import_images
