@@ -160,7 +160,10 @@ func (o *Observed) has(id string) bool {
 
 // lacksStartOf says whether it would be news that a sandbox or container has started.
 func (o *Observed) lacksStartOf(id string) bool {
-	ran := func(c Container) bool { return c.ID == id && (c.State == Running || c.State == Exited) }
+	// A lost container's exit is the worker's own guess, and the runtime may yet start it.
+	ran := func(c Container) bool {
+		return c.ID == id && (c.State == Running || c.State == Exited && c.Reason != lostReason)
+	}
 	return !slices.ContainsFunc(o.Containers, ran) &&
 		!slices.ContainsFunc(o.Sandboxes, func(s Sandbox) bool { return s.ID == id && s.Ready })
 }

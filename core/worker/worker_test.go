@@ -66,10 +66,12 @@ func TestOnlyAStartThatNoReadingHasShownBringsOne(t *testing.T) {
 		Containers: []Container{
 			{ID: "created", State: Created}, {ID: "begun", State: StartBegun}, {ID: "unknown", State: Unknown},
 			{ID: "running", State: Running}, {ID: "exited", State: Exited},
+			Container{ID: "given up", State: StartBegun}.lost(),
 		},
 	}
 	for id, want := range map[string]int{
 		"ready": 0, "running": 0, "exited": 0, "unready": 1, "created": 1, "begun": 1, "unknown": 1, "absent": 1,
+		"given up": 1,
 	} {
 		for _, duringReading := range []bool{false, true} {
 			runtime := &steadyRuntime{shows: shown}
