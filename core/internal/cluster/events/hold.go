@@ -12,11 +12,11 @@ const longestHold = 500 * time.Millisecond
 // hold keeps the events that were recorded under it in the queue. The sink's lock guards it.
 type hold struct{ until time.Time }
 
-func (h *hold) left() time.Duration {
+func (h *hold) left(now time.Time) time.Duration {
 	if h == nil {
 		return 0
 	}
-	return time.Until(h.until)
+	return h.until.Sub(now)
 }
 
 // Hold keeps an object's coming events back until release is called, it gets a warning, or longestHold has passed.

@@ -157,17 +157,19 @@ func (s *Sink) next() (object *v1.Event, stored bool, later time.Duration) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	later = notify.Forever
+	// With one time for the whole queue, a hold cannot end between two events of an object and swap them.
+	now := time.Now()
 	for i, event := range s.queue {
-		left := event.hold.left()
+		left := event.hold.left(now)
 		if event.writes >= promptWrites {
-			left = max(left, slowPeriod-time.Since(event.written))
+			left = max(left, slowPeriod-now.Sub(event.written))
 		}
 		if left > 0 {
 			later = min(later, left)
 			continue
 		}
 		s.queue = slices.Delete(s.queue, i, i+1)
-		event.queued, event.written = false, time.Now()
+		event.queued, event.written = false, now
 		event.writes++
 		return s.object(event), event.writes > 1, 0
 	}
