@@ -79,7 +79,10 @@ follow_rotated_log() {
   k exec p -- touch /tmp/go
   eventually grep -qx 6000 followed
   cmp <(seq 0 6000) followed
-  files() { ls /var/log/pods/"${NS}"_p_*/c | sed -E 's/[0-9]{8}-[0-9]{6}/TIME/' | xargs; }
+  folder=$(echo /var/log/pods/"${NS}"_p_*/c)
+  # The names are the same before and after a rotation, so only the size shows that no further one is due.
+  eventually eval 'find "$folder"/0.log -size -8192c | grep .'
+  files() { ls "$folder" | sed -E 's/[0-9]{8}-[0-9]{6}/TIME/' | xargs; }
   eventually eval '[[ $(files) == "0.log 0.log.TIME.gz 0.log.TIME" ]]'
   files
 }
