@@ -160,7 +160,7 @@ func (p *planner) pull(c podspec.Container, revision string) (_ progress, pulled
 		if c.ImagePullPolicy == v1.PullIfNotPresent && !t.busy {
 			p.ensure(Action{Key: Key{AwaitImage, c.Name}, Revision: try, Container: c})
 		}
-		if backOff := t.endedAt.Add(errorShown); p.now.Before(backOff) {
+		if backOff := p.pullErrorShownUntil(t); p.now.Before(backOff) {
 			p.wakeAt(backOff)
 		} else {
 			p.announceBackOff(c, try, BackOffArgs{Message: fmt.Sprintf("Back-off pulling image %q", c.Image)})

@@ -40,6 +40,8 @@ type Run struct {
 	deadline    time.Time     // except that RuntimeBack moves this on
 
 	round int // the newest on a container, or one more once Advance has begun to restart them all
+	// preparedAt is when Advance first found the pod with a sandbox and its volumes, or with a container.
+	preparedAt time.Time
 
 	// Observe sets these.
 	observed Observed
@@ -189,6 +191,9 @@ func (r *Run) noted(id string) notes {
 func (r *Run) Advance(now time.Time) {
 	if !r.seen {
 		return
+	}
+	if r.preparedAt.IsZero() && r.prepared() {
+		r.preparedAt = now
 	}
 	if r.state == Syncing && !r.deleted() {
 		r.advanceRound(now)

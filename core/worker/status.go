@@ -81,6 +81,12 @@ func (r *Run) lacksVolumes() bool {
 	return len(r.pod.Spec.Volumes) > 0 && !r.hadVolumes && len(r.observed.Containers) == 0 && !toldOfSandbox
 }
 
+// prepared says that nothing but its image comes before the pod's first container.
+func (r *Run) prepared() bool {
+	_, hasSandbox := r.observed.sandbox()
+	return len(r.observed.Containers) > 0 || hasSandbox && !r.busy(Key{Verb: RunSandbox}) && !r.lacksVolumes()
+}
+
 // initsEverPassed is initProgress without regard to sandboxes: a pod that was initialized stays so.
 func (r *Run) initsEverPassed(containers []podspec.Container) int {
 	total, passed := len(r.pod.Spec.InitContainers), 0

@@ -148,13 +148,23 @@ func (r *Run) startFailure(c podspec.Container, attempt uint32, now time.Time) *
 	switch {
 	case t.failure == nil:
 		return nil
-	case t.failure.Reason == ReasonErrImagePull && !now.Before(t.endedAt.Add(errorShown)):
+	case r.preparedAt.IsZero():
+		// A pull may fail early, but clients take its error to mean that the pod has its address and its volumes.
+		return nil
+	case t.failure.Reason == ReasonErrImagePull && !now.Before(r.pullErrorShownUntil(t)):
 		return &v1.ContainerStateWaiting{
 			Reason:  ReasonPullBackOff,
 			Message: fmt.Sprintf("Back-off pulling image %q: %s: %s", c.Image, ReasonErrImagePull, t.failure.Message),
 		}
 	}
 	return &v1.ContainerStateWaiting{Reason: t.failure.Reason, Message: t.failure.Message}
+}
+
+func (r *Run) pullErrorShownUntil(pull *task) time.Time {
+	if r.preparedAt.After(pull.endedAt) {
+		return r.preparedAt.Add(errorShown)
+	}
+	return pull.endedAt.Add(errorShown)
 }
 
 func terminated(ctr Container) v1.ContainerState {

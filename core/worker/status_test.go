@@ -118,3 +118,25 @@ func TestAContainerIsNotTerminatedWhileItsSuccessorMayStillStart(t *testing.T) {
 	expect(t, s.status(), "Running, a/0 ContainerCreating")
 	expect(t, s.settledStatus(), "Failed Evicted, a/0 exit 0")
 }
+
+func TestAPullErrorIsShownOnlyWithTheSandboxAndTheVolumes(t *testing.T) {
+	for _, slow := range []Verb{RunSandbox, SetUpVolumes} {
+		for reason, later := range map[string]string{
+			ReasonErrImagePull: ReasonPullBackOff, "ErrImageNeverPull": "ErrImageNeverPull",
+		} {
+			s := newHarness(`{containers: [{name: a}], volumes: [{name: v}]}`)
+			s.settle(slow, Pull)
+			s.end(Key{Pull, "a"}, Result{Failure: &Failure{Reason: reason}})
+			s.now = s.now.Add(2 * errorShown)
+			s.settle(slow, Pull)
+			expect(t, s.status(), "Pending, a/0 ContainerCreating")
+			s.settle(Pull)
+			expect(t, s.status(), "Pending, a/0 "+reason)
+			if reason != later {
+				expect(t, s.run.Plan(s.now).Wake, s.now.Add(errorShown))
+			}
+			s.now = s.now.Add(errorShown)
+			expect(t, s.status(), "Pending, a/0 "+later)
+		}
+	}
+}
