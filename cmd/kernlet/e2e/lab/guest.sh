@@ -81,9 +81,10 @@ start_guest() {
     machine+=(-virtfs "local,path=$1,mount_tag=share$((++count)),security_model=passthrough,multidevs=remap")
     kernel+=("systemd.mount-extra=share$count:$1:9p:msize=524288,$2")
   }
-  share "${dir%/*}" cache=mmap
+  # With a write-back cache (cache=mmap), 9p loses writes to a file that another process looks at meanwhile.
+  share "${dir%/*}" cache=readahead
   share "$tools" cache=loose,ro
-  while read -r folder; do share "$folder" cache=mmap; done <"$dir/shares"
+  while read -r folder; do share "$folder" cache=readahead; done <"$dir/shares"
   local usr=$tools/qemu/usr libraries
   libraries=$usr/lib/$(uname -m)-linux-gnu
   local qemu=("$libraries"/ld-linux-*.so.? --library-path "$libraries" "$usr/bin/qemu-system-x86_64"

@@ -229,7 +229,10 @@ restart_kubelet() {
 interrupt() {
   : >interrupted
   kernlet "${@:2}" "$limit" >>interrupted &
-  until grep -q ^Switching interrupted; do kill -0 $! && sleep 0.01; done
+  until grep -q ^Switching interrupted; do
+    kill -0 $! || grep -q ^Switching interrupted || { cat interrupted >&2; return 1; }
+    sleep 0.01
+  done
   sleep "$1"
   kill -KILL $!
   wait $! || true
@@ -239,11 +242,11 @@ interrupt_both() {
   local delay
   begin_watching
   for delay in 0.02 0.6; do
-    interrupt "$delay" takeover
-    says takeover >/dev/null
-    interrupt "$delay" rollback --yes
-    says rollback --yes >/dev/null
-  done 2>>commands.log || { cat commands.log >&2; false; }
+    {
+      interrupt "$delay" takeover && says takeover &&
+        interrupt "$delay" rollback --yes && says rollback --yes
+    } >/dev/null 2>>commands.log || { cat commands.log >&2; false; }
+  done
   says takeover >/dev/null
   show_undisturbed
   kernlet pods >/dev/null && echo kernlet runs
