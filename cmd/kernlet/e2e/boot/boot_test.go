@@ -68,6 +68,16 @@ func TestOwnUnit(t *testing.T) {
 	t.Run("stuck agent", func(t *testing.T) {
 		node.For(t).Expect(steps.Call("freeze_agent"), "the watchdog restarted the agent, and no container")
 	})
+	t.Run("swap refused", func(t *testing.T) {
+		node.For(t).Expect(steps.Call("start_with_swap"), `
+node.fail_swap_on: swap is on at /dev/vdb; run swapoff -a, or set this to false
+exit status 1`)
+	})
+	t.Run("lock file", func(t *testing.T) {
+		node.For(t).Expect(steps.Call("hand_over_lock"), `
+without the lock: activating
+with it: active, and nothing restarted`)
+	})
 	t.Run("OOM kill that the runtime misses", func(t *testing.T) {
 		node.For(t).Expect(steps.Call("miss_oom_kill"), `
 the runtime: Error 137

@@ -52,9 +52,11 @@ func TestFleets(t *testing.T) {
 		t.Fatal("no fleets")
 	}
 	inForce := map[string]string{
-		"gke":       "somaxconn=1024",
-		"kubespray": "kube.slice: memory.max=536870912\nagent: 0::/kube.slice/kubelet.service",
-		"telco":     "cpus=1\ncontainer: memory.min=33554432\nall pods: memory.min=33554432",
+		"gke":   "somaxconn=1024",
+		"telco": "cpus=1\ncontainer: memory.min=33554432\nall pods: memory.min=33554432",
+		"kubespray": `kube.slice: memory.max=536870912
+system.slice: memory.max=1610612736 pids.max=1000
+agent: 0::/kube.slice/kubelet.service`,
 	}
 	for _, path := range paths {
 		stem := strings.TrimSuffix(path, ".flags")

@@ -8,7 +8,26 @@ mounts="volumeMounts: [$at_srv, {name: m, mountPath: /m}, {name: s, mountPath: /
 stay='trap exit TERM; sleep 9999 & wait'
 server() { pod "$1" "$stay" "$volumes" "$mounts, resources: {limits: {cpu: 200m, memory: 64Mi}}"; }
 
+# The agent may replace a damaged file, so each boot copies them first.
+copy_files_at_boot() {
+  cat >/etc/systemd/system/copy-at-boot.service <<UNIT
+[Unit]
+Before=kernlet.service kubelet.service
+
+[Service]
+Type=oneshot
+RemainAfterExit=yes
+RuntimeDirectory=at-boot
+ExecStart=/usr/bin/find /var/lib/kubelet -xdev -name *.json -exec /usr/bin/cp --parents -t /run/at-boot {} +
+
+[Install]
+WantedBy=multi-user.target
+UNIT
+  systemctl --quiet --no-reload enable copy-at-boot
+}
+
 start_workload() {
+  copy_files_at_boot
   k create configmap m --from-literal=key='config ' >/dev/null
   k create secret generic s --from-literal=key='secret ' >/dev/null
   # One crash before the first reboot, so that counting the reboot as a second would bring a back-off.
@@ -28,12 +47,18 @@ start_workload() {
 # Each pod's status may be from before the boot, so its container has to answer too.
 back() { k exec "$1" -- true && is "$1" '{.status.conditions[?(@.type=="Ready")].status}' True; }
 
-# damaged_files lists those that do not open, and those that the agent has put aside for that reason.
-damaged_files() {
+# unreadable FOLDER [FILTER...] lists the JSON files that find gives and that do not open.
+unreadable() {
   local file files
-  mapfile -t files < <(find /var/lib/kubelet -xdev -name '[a-z]*.json')
-  ((${#files[@]})) || echo "there is no file"
+  mapfile -t files < <(find "$1" -xdev -name '*.json' "${@:2}")
+  ((${#files[@]})) || echo "there is no file in $1"
   for file in "${files[@]}"; do jq -en input "$file" >/dev/null || echo "$file"; done
+}
+
+# Three records are not synced, so they need to open only once the agent has written them again.
+damaged_files() {
+  unreadable /run/at-boot ! -name kernlet.json ! -name kernlet-static.json ! -name kernlet-sizes.json
+  unreadable /var/lib/kubelet
   find /var/lib/kubelet -xdev -name '*.damaged' -o -name '*.unreadable'
 }
 
@@ -123,6 +148,32 @@ freeze_agent() {
   journalctl --quiet --boot --unit kernlet --grep 'Watchdog timeout' >/dev/null
   [[ $(identities) == "$before" ]]
   echo "the watchdog restarted the agent, and no container"
+}
+
+start_with_swap() {
+  printf 'node {\nroot_dir = "/dev/null/root"\nfail_swap_on = true\n}\n' >swap.hcl
+  kernlet run --config swap.hcl 2>&1 || echo "exit status $?"
+}
+
+hand_over_lock() {
+  cd "$(mktemp -d)"
+  before=$(identities)
+  cp "$CONFIG" unlocked.hcl
+  sed -i 's|^node {|& \n  lock_file = "/run/agent.lock"\n  exit_on_lock_contention = true|' "$CONFIG"
+  systemctl restart kernlet
+  flock /run/agent.lock sh -c 'until [ -e release ]; do sleep 1; done' &
+  trap 'touch release' EXIT
+  eventually grep -q 'waiting for the lock' "$LOGS/agent.log"
+  echo "without the lock: $(property ActiveState)"
+  touch release
+  wait
+  eventually eval 'kernlet explain web | grep "running and ready"'
+  eventually eval '[[ $(property ActiveState) == active ]]'
+  [[ $(identities) == "$before" ]]
+  echo "with it: active, and nothing restarted"
+  cp unlocked.hcl "$CONFIG"
+  systemctl restart kernlet
+  eventually eval 'kernlet explain web | grep "running and ready"'
 }
 
 # The shim is stopped until systemd has removed the container's cgroup. On a busy node that happens by itself.

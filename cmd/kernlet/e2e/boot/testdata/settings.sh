@@ -128,6 +128,7 @@ run_fleet() {
   gke) echo "somaxconn=$(nsenter -n -t "$(sed -n 1p "$(scope gke)/cgroup.procs")" cat /proc/sys/net/core/somaxconn)" ;;
   kubespray)
     echo "kube.slice: $(show /sys/fs/cgroup/kube.slice memory.max)"
+    echo "system.slice: $(show /sys/fs/cgroup/system.slice memory.max pids.max)"
     echo "agent: $(<"/proc/$(pgrep -x kubelet)/cgroup")"
     systemctl set-property --runtime system.slice MemoryMax=infinity TasksMax=infinity
     ;;
