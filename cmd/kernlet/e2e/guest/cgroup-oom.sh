@@ -5,6 +5,7 @@ hog() {
     'restartPolicy: Never' 'resources: {limits: {memory: 24Mi}}'
   ready "$1"
   systemctl daemon-reload
+  systemctl daemon-reexec
   echo "$1: $(show "$(scope "$1")" memory.oom.group memory.swap.max)"
   k exec "$1" -- touch /tmp/go || true # it may be killed too
 }

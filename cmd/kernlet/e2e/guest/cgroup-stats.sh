@@ -3,6 +3,7 @@
 pod p 'dd if=/dev/zero of=/dev/shm/fill bs=1M count=40; timeout 2 sh -c "while :; do :; done"; echo done; exec sleep 3600' '' \
   'resources: {limits: {memory: 128Mi}}'
 eventually eval 'k logs p | grep -x done'
+systemctl daemon-reload
 systemctl daemon-reexec
 stat() { awk -v key="$2" '$1 == key {print $2}' "$1"; }
 working_set() { echo $(($(<"$1/memory.current") - $(stat "$1/memory.stat" inactive_file))); }

@@ -12,6 +12,7 @@ threshold=$(($(available) - 300)) group=$(slice hog)
 sed -i "/memory.available/s/100Mi/${threshold}Mi/" "$CONFIG" /etc/kubernetes/kubelet.yaml
 configure '' ''
 systemctl daemon-reload
+systemctl daemon-reexec
 eventually k exec hog -- touch /tmp/go
 finished hog Failed
 field hog '{.status.reason}: {.status.message}{"\n"}' | cut -d. -f1
