@@ -7,5 +7,7 @@ ready forker
 ready neighbour
 eventually eval 'k logs forker | grep fork'
 k logs forker
+systemctl daemon-reload
+systemctl daemon-reexec
 show "$(slice forker)" pids.max pids.peak
 k exec neighbour -- echo "the neighbour can fork"
