@@ -23,6 +23,13 @@ func (o Options) manager(p place, resources *cgroups.Resources) (cgroups.Manager
 		if parent != "/" {
 			config.Parent = path.Base(parent)
 		}
+	} else if o.Kernel.Hierarchies != nil {
+		// The library would look for each mount point again.
+		dirs := make(map[string]string, len(o.Kernel.Hierarchies))
+		for controller, mount := range o.Kernel.Hierarchies {
+			dirs[controller] = path.Join(mount, path.Clean(config.Path))
+		}
+		return manager.NewWithPaths(config, dirs)
 	}
 	return manager.New(config)
 }
@@ -158,6 +165,10 @@ func ReadKernel() Kernel {
 	controllers, _ := os.ReadFile(filepath.Join(mountPoint, "cgroup.controllers"))
 	if exists("hugetlb/hugetlb.*") || slices.Contains(strings.Fields(string(controllers)), "hugetlb") {
 		kernel.HugePageSizes = cgroups.HugePageSizes()
+	}
+	root, err := manager.New(&cgroups.Cgroup{Path: "/", Resources: &cgroups.Resources{SkipDevices: true}})
+	if err == nil && !kernel.Unified {
+		kernel.Hierarchies = root.GetPaths()
 	}
 	kernel.LimitsSwap = kernel.Unified && exists("*/memory.swap.max")
 	return kernel

@@ -1,6 +1,7 @@
 package cgroup
 
 import (
+	"maps"
 	"os"
 	"path/filepath"
 	"testing"
@@ -9,6 +10,8 @@ import (
 
 	"github.com/opencontainers/cgroups"
 	"github.com/opencontainers/cgroups/fs2"
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 // The library's v2 manager writes into a plain folder here, so this runs on a machine with v1 too.
@@ -34,6 +37,24 @@ func TestUnifiedFiles(t *testing.T) {
 	} {
 		if got, _ := os.ReadFile(filepath.Join(dir, file)); string(got) != want {
 			t.Errorf("%s holds %q, want %q", file, got, want)
+		}
+	}
+}
+
+func TestKnownHierarchiesGiveThePathsThatTheLibraryFinds(t *testing.T) {
+	known := Options{Root: "/root", Kernel: ReadKernel()}
+	if known.Kernel.Hierarchies == nil {
+		t.Skip("this machine has no cgroup v1")
+	}
+	for _, uid := range []types.UID{"a", "/../../../../../outside"} {
+		p, resources := known.pod(v1.PodQOSBurstable, uid), &cgroups.Resources{SkipDevices: true}
+		got, err := known.manager(p, resources)
+		want, wantErr := Options{Root: known.Root}.manager(p, resources)
+		if err != nil || wantErr != nil {
+			t.Fatal(err, wantErr)
+		}
+		if !maps.Equal(got.GetPaths(), want.GetPaths()) {
+			t.Errorf("%s: got %v, want %v", uid, got.GetPaths(), want.GetPaths())
 		}
 	}
 }

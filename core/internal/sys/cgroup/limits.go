@@ -50,6 +50,8 @@ type Kernel struct {
 	LimitsSwap bool
 	// HugePageSizes is empty without the hugetlb controller.
 	HugePageSizes []string
+	// Hierarchies has the mount point of each controller of cgroup v1.
+	Hierarchies map[string]string
 }
 
 // The kernel's bounds.
