@@ -14,6 +14,8 @@ const (
 	// progressDelay holds back each status that only says that a start goes on, in case Running overtakes it.
 	// A pod that starts quickly takes one write.
 	progressDelay = 750 * time.Millisecond
+	// Pods that start together share the CPU, and load the API server the most. Each of the others adds crowdDelay.
+	crowdDelay, longestProgressDelay = 150 * time.Millisecond, 5 * time.Second
 	// sandboxDelay is for one that only adds the sandbox to that, whose address no container uses yet.
 	sandboxDelay = 10 * time.Second
 	// attachDelay is for one that first shows someone's command as running. kubectl run and kubectl debug attach
@@ -31,12 +33,17 @@ func onlyProgress(status v1.PodStatus) bool {
 		})
 }
 
-// coalesceDelay is how long a status may wait to be overtaken by a later one.
-func coalesceDelay(pod *v1.Pod, stored, next v1.PodStatus) time.Duration {
+// coalesceDelay is how long a status may wait to be overtaken by a later one, while that many others start too.
+func coalesceDelay(pod *v1.Pod, stored, next v1.PodStatus, others int) time.Duration {
 	switch {
 	case !onlyProgress(next):
 		return 0
-	case stored.StartTime != nil && onlyProgress(stored) && !anyMayRun(pod, next):
+	case anyMayRun(pod, next):
+		// A network policy may let no traffic through until the pod's address is known.
+		return progressDelay
+	case stored.StartTime == nil:
+		return min(progressDelay+time.Duration(others)*crowdDelay, longestProgressDelay)
+	case onlyProgress(stored):
 		return sandboxDelay
 	}
 	return progressDelay

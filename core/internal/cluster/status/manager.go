@@ -51,6 +51,8 @@ type Manager struct {
 	mu      sync.Mutex
 	slots   map[types.UID]*slot
 	watches map[*Watch]bool
+	// starting has the slots whose writers hold back a first status.
+	starting map[*slot]bool
 }
 
 // slot is one pod's state, under its own UID. For a static pod, stored is its mirror.
@@ -72,6 +74,8 @@ type slot struct {
 	// The API server answered sent with echo. They differ where it drops fields whose features are off.
 	sent, echo digest
 	deleted    bool
+	// crowd is the most other pods that the writer has seen starting.
+	crowd int
 
 	// wake is nil while there is no writer.
 	wake *notify.Signal
@@ -91,7 +95,9 @@ type view struct {
 
 // New returns a manager that writes until ctx ends.
 func New(ctx context.Context, options Options) *Manager {
-	return &Manager{ctx: ctx, options: options, slots: map[types.UID]*slot{}, watches: map[*Watch]bool{}}
+	return &Manager{
+		ctx: ctx, options: options, slots: map[types.UID]*slot{}, watches: map[*Watch]bool{}, starting: map[*slot]bool{},
+	}
 }
 
 // Wait returns once the manager's context has ended and its writers have returned.

@@ -213,6 +213,42 @@ func TestProgressIsCoalescedAndPullErrorsAreNot(t *testing.T) {
 	})
 }
 
+func TestPodsThatStartTogetherWaitLongerForTheirFirstStatus(t *testing.T) {
+	for pods, want := range map[int]time.Duration{
+		1: 750 * time.Millisecond, 2: 900 * time.Millisecond, 11: 2250 * time.Millisecond, 100: 5 * time.Second,
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			var names []string
+			for i := range pods {
+				names = append(names, strconv.Itoa(i))
+			}
+			s := start(t.Context(), append(names, "later")...)
+			for _, name := range names {
+				s.report(name, v1.PodPending, worker.ReasonCreating, false)
+				synctest.Wait()
+			}
+			time.Sleep(want - time.Millisecond)
+			// The wait of the last one that is left does not shrink.
+			for _, name := range names[1:] {
+				s.report(name, v1.PodRunning, "up", false)
+				synctest.Wait()
+				s.expectWrites(t, name, "up")
+			}
+			s.report("0", v1.PodPending, worker.ReasonCreating, false)
+			synctest.Wait()
+			s.expectWrites(t, "0")
+			time.Sleep(time.Millisecond)
+			synctest.Wait()
+			s.expectWrites(t, "0", worker.ReasonCreating)
+
+			s.report("later", v1.PodPending, worker.ReasonCreating, false)
+			time.Sleep(progressDelay)
+			synctest.Wait()
+			s.expectWrites(t, "later", worker.ReasonCreating)
+		})
+	}
+}
+
 func TestAShortCommandThatKubectlAwaitsIsNeverShownAsRunning(t *testing.T) {
 	for _, tc := range []struct {
 		stdin        bool
@@ -378,14 +414,17 @@ func TestCoalesceDelay(t *testing.T) {
 		"an error":               {creating, pending("", worker.ReasonErrImagePull), 0},
 		"the end of an error":    {pending("", worker.ReasonErrImagePull), creating, progressDelay},
 	} {
-		if got := coalesceDelay(&v1.Pod{}, tc.stored, tc.next); got != tc.want {
+		if got := coalesceDelay(&v1.Pod{}, tc.stored, tc.next, 0); got != tc.want {
 			t.Errorf("%s waits %v, want %v", name, got, tc.want)
 		}
+	}
+	if got := coalesceDelay(&v1.Pod{}, v1.PodStatus{Phase: v1.PodPending}, pending("id", ""), 30); got != progressDelay {
+		t.Errorf("an address that an init container may need waits %v in a crowd", got)
 	}
 	hooked := &v1.Pod{
 		Spec: v1.PodSpec{Containers: []v1.Container{{Lifecycle: &v1.Lifecycle{PostStart: &v1.LifecycleHandler{}}}}},
 	}
-	if got := coalesceDelay(hooked, creating, creating); got != progressDelay {
+	if got := coalesceDelay(hooked, creating, creating, 0); got != progressDelay {
 		t.Errorf("an address that a hook may need waits %v", got)
 	}
 }

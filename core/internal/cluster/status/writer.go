@@ -49,6 +49,7 @@ func (m *Manager) nextJob(s *slot, woken time.Time) (job, bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	status, differs := s.unwritten(hostIPs)
+	delete(m.starting, s)
 	switch {
 	case m.ctx.Err() != nil, !differs && !s.deletable():
 		s.wake = nil
@@ -56,11 +57,15 @@ func (m *Manager) nextJob(s *slot, woken time.Time) (job, bool) {
 	case !differs:
 		return job{pod: s.stored}, true
 	}
-	delay := coalesceDelay(s.pod, s.stored.Status, status) - time.Since(woken)
+	s.crowd = max(s.crowd, len(m.starting))
+	delay := coalesceDelay(s.pod, s.stored.Status, status, s.crowd) - time.Since(woken)
 	if invitesAttach(s.pod, &s.stored.Status, &status) {
 		delay = max(delay, time.Until(s.attachAt))
 	}
 	if delay > 0 {
+		if s.stored.Status.StartTime == nil {
+			m.starting[s] = true
+		}
 		return job{delay: delay}, true
 	}
 	pod := *s.stored
