@@ -66,8 +66,8 @@ func (r runtime) PullImage(
 func (r runtime) RunPodSandbox(
 	ctx context.Context, q *runtimeapi.RunPodSandboxRequest, _ ...grpc.CallOption,
 ) (*runtimeapi.RunPodSandboxResponse, error) {
-	meta := q.GetConfig().GetMetadata()
-	return &runtimeapi.RunPodSandboxResponse{}, r.do(ctx, "run sandbox "+meta.GetUid(), func() error {
+	reply, meta := &runtimeapi.RunPodSandboxResponse{}, q.GetConfig().GetMetadata()
+	return received(reply, r.do(ctx, "run sandbox "+meta.GetUid(), func() error {
 		for _, other := range r.of(types.UID(meta.GetUid())).sandboxes {
 			if other.config.GetMetadata().GetAttempt() == meta.GetAttempt() {
 				return status.Error(codes.AlreadyExists, "the name is reserved")
@@ -77,10 +77,10 @@ func (r runtime) RunPodSandbox(
 		s := &sandbox{
 			id: fmt.Sprintf("%s/sandbox%d", meta.GetUid(), r.serial), config: q.GetConfig(), ready: true, made: time.Now(),
 		}
-		r.sandboxes[s.id], r.of(s.uid()).sandboxes[s.id] = s, s
+		r.sandboxes[s.id], r.of(s.uid()).sandboxes[s.id], reply.PodSandboxId = s, s, s.id
 		r.emit(s, s.id, runtimeapi.ContainerEventType_CONTAINER_STARTED_EVENT)
 		return nil
-	})
+	}))
 }
 
 func (r runtime) StopPodSandbox(
@@ -133,6 +133,7 @@ func (r runtime) PodSandboxStatus(
 			return errNotFound
 		}
 		reply.Status = &runtimeapi.PodSandboxStatus{
+			Id: s.id, Metadata: s.config.GetMetadata(), CreatedAt: s.made.UnixNano(),
 			State: s.state(), Network: &runtimeapi.PodSandboxNetworkStatus{Ip: "192.0.2.2"},
 		}
 		return nil
@@ -266,6 +267,7 @@ func (r runtime) ContainerStatus(
 	reply := &runtimeapi.ContainerStatusResponse{}
 	return received(reply, r.onContainer(ctx, "read", q.GetContainerId(), func(c *container) error {
 		reply.Status = &runtimeapi.ContainerStatus{
+			Id: c.id, Annotations: c.config.GetAnnotations(),
 			Metadata: c.config.GetMetadata(), State: c.state, Image: c.config.GetImage(), ExitCode: c.code,
 			Reason: c.reason, Message: c.message, StartedAt: c.started.UnixNano(), FinishedAt: c.finished.UnixNano(),
 			Resources: &runtimeapi.ContainerResources{Linux: &runtimeapi.LinuxContainerResources{MemoryLimitInBytes: c.memory}},

@@ -95,6 +95,8 @@ type (
 	SettleArgs struct {
 		StartedAt time.Time
 		Time      time.Duration
+		// PID is zero unless a reading has told it.
+		PID int
 	}
 
 	// Hook is something that the pod must hold before its containers start. Its action is planned beside the others.
@@ -242,6 +244,8 @@ type Result struct {
 	Refusal *Termination
 	Images  Images // Pull
 	Probe   ProbeResult
+	// Launched, from RunSandbox or Start, spares a reading of the rest of the pod.
+	Launched Launched
 	// Alive, from Settle, says that the process has just been seen, which spares a reading of the runtime.
 	Alive bool
 	// PostStartFailed, from Start, is the container that runs although its postStart hook failed.

@@ -76,6 +76,8 @@ type Container struct {
 	Marks   Marks
 	// EarlierBoot says that it was created before the machine last booted.
 	EarlierBoot bool
+	// PID is its first process, if that was asked for when it was launched and the runtime has told.
+	PID int
 
 	// These were recorded on the container when it was created.
 	Hash      string

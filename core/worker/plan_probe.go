@@ -9,14 +9,18 @@ import (
 // settleAfterCrash is how long a container that has crashed must run to be ready, if no probe vouches for it.
 const settleAfterCrash = 250 * time.Millisecond
 
-// unsettled is true of a container that only time can show to be ready, and that has not had it.
-func (r *Run) unsettled(c podspec.Container, ctr Container) bool {
+// settles is true of a container that only time can show to be ready.
+func settles(c podspec.Container) bool {
 	serves := c.Role == podspec.App || c.Role == podspec.Sidecar
-	return serves && c.ReadinessProbe == nil && c.StartupProbe == nil && !r.noted(ctr.ID).settled
+	return serves && c.ReadinessProbe == nil && c.StartupProbe == nil
+}
+
+func (r *Run) unsettled(c podspec.Container, ctr Container) bool {
+	return settles(c) && !r.noted(ctr.ID).settled
 }
 
 func (p *planner) settle(c podspec.Container, ctr Container) {
-	args := SettleArgs{StartedAt: ctr.StartedAt}
+	args := SettleArgs{StartedAt: ctr.StartedAt, PID: ctr.PID}
 	if ctr.Crashes > 0 {
 		args.Time = settleAfterCrash
 	}

@@ -76,7 +76,7 @@ func (p *Pool) Remove(pod *v1.Pod) {
 // Found says that something of a pod is on the node, or has changed there.
 func (p *Pool) Found(found FoundPod) { p.find(found, (*worker).hint) }
 
-// SandboxStarted is Found for a sandbox that has started, which is mostly the worker's own doing.
+// SandboxStarted is Found for a sandbox that was created or started, which is mostly the worker's own doing.
 func (p *Pool) SandboxStarted(found FoundPod, id string) {
 	p.find(found, func(w *worker) { w.hintStarted(id, RunSandbox) })
 }
@@ -153,7 +153,8 @@ func (p *Pool) open(pod *v1.Pod, orphan bool) (loop func()) {
 	ctx, cancel := context.WithCancel(p.ctx)
 	w := &worker{
 		log: p.options.Log.With("pod", podspec.FullName(pod)), wake: make(chan struct{}, 1), stopped: make(chan struct{}),
-		run: NewRun(pod, p.options.Settings, time.Now()), stale: true, inFlight: map[Key]inFlightAction{},
+		run: NewRun(pod, p.options.Settings, time.Now()), unread: unread{stale: true},
+		inFlight: map[Key]inFlightAction{},
 	}
 	w.runner = p.options.Open(ctx, w.run.Pod(), func() { w.tell((*Run).RetryNow) })
 	if orphan {

@@ -3,7 +3,6 @@ package worker
 import (
 	"context"
 	"math"
-	"slices"
 	"sync"
 	"time"
 
@@ -15,7 +14,8 @@ import (
 // Runner does the I/O for one run of one pod.
 type Runner interface {
 	// Observe reads the runtime. The last result is passed back, to spare calls about what cannot have changed.
-	Observe(ctx context.Context, last Observed) (Observed, error)
+	// If only is set, nothing else is known to have changed.
+	Observe(ctx context.Context, last Observed, only Launched) (Observed, error)
 	// Do carries out an action. It may say, any number of times, what it is waiting for.
 	// Calls overlap. A cancelled one returns soon, but first lets a runtime call that creates something finish.
 	Do(ctx context.Context, action Action, waiting func(Failure)) Result
@@ -43,9 +43,7 @@ type worker struct {
 	// mu guards the rest, and is never held across I/O.
 	mu        sync.Mutex
 	run       *Run
-	stale     bool                   // an action has ended since the runtime was read, so nothing may be planned
-	hinted    bool                   // the runtime may have changed by itself
-	started   []string               // IDs from hintStarted, which a reading under way may yet show
+	unread    unread                 // hints and actions add to it, and observe empties it
 	outage    *Wait                  // set from a reading that fails until one succeeds
 	announced bool                   // by announceDeletion
 	inFlight  map[Key]inFlightAction // follow adds, and perform removes
@@ -82,7 +80,11 @@ func (w *worker) hint() {
 	}
 	w.mu.Lock()
 	due := !w.run.doing(RunSandbox)
-	w.hinted = w.hinted || due
+	if due {
+		w.unread.hinted = true
+	} else {
+		w.unread.putOff = append(w.unread.putOff, "")
+	}
 	w.mu.Unlock()
 	if due {
 		w.rouse()
@@ -98,7 +100,9 @@ func (w *worker) hintStarted(id string, unless Verb) {
 	w.mu.Lock()
 	due := !w.run.doing(unless) && w.run.observed.lacksStartOf(id)
 	if due {
-		w.started = append(w.started, id)
+		w.unread.started = append(w.unread.started, id)
+	} else if w.run.doing(unless) {
+		w.unread.putOff = append(w.unread.putOff, id)
 	}
 	w.mu.Unlock()
 	if due {
@@ -143,15 +147,16 @@ func (w *worker) observe(ctx context.Context) bool {
 		}
 		w.mu.Lock()
 		last := w.run.observed
-		needed := w.stale || w.hinted || w.outage != nil || slices.ContainsFunc(w.started, last.lacksStartOf)
-		hooked := w.run.doing(PreStop) && w.outage == nil
-		w.stale, w.hinted, w.started = false, false, nil
-		w.mu.Unlock()
-		if !needed {
+		if !w.unread.due(last) {
+			w.unread.started = nil
+			w.mu.Unlock()
 			return true
 		}
+		only, hooked := w.unread.only(last), w.run.doing(PreStop) && w.outage == nil
+		w.unread = unread{}
+		w.mu.Unlock()
 		due := time.Now().Add(slowReading)
-		observed, err := w.runner.Observe(ctx, last)
+		observed, err := w.runner.Observe(ctx, last, only)
 		if now := time.Now(); hooked && now.After(due) {
 			// A frozen runtime times a signal's grace from when it thaws, but a hook's is timed here.
 			w.tell(func(r *Run) { r.RuntimeBack(due, now) })
@@ -188,7 +193,7 @@ func (w *worker) observed(observed Observed, err error) bool {
 		if w.outage == nil {
 			w.outage = &Wait{Verb: ReadRuntime, Since: time.Now()}
 		}
-		w.outage.Why.Message = err.Error()
+		w.outage.Why.Message, w.unread.hinted = err.Error(), true
 		return false
 	}
 	if w.outage != nil {
@@ -196,7 +201,9 @@ func (w *worker) observed(observed Observed, err error) bool {
 	}
 	w.outage = nil
 	// If an action has ended meanwhile, this reading may be from before it.
-	if !w.stale {
+	if w.unread.stale {
+		w.unread.hinted = true // the next one must cover what this one was for
+	} else {
 		w.run.Observe(observed)
 	}
 	return true
@@ -205,7 +212,7 @@ func (w *worker) observed(observed Observed, err error) bool {
 // step advances the run, acts on its plan and reports its status.
 func (w *worker) step(ctx context.Context, actions *sync.WaitGroup) (time.Time, State) {
 	w.mu.Lock()
-	if w.stale {
+	if w.unread.stale {
 		defer w.mu.Unlock()
 		return time.Now(), w.run.State()
 	}
@@ -242,7 +249,7 @@ func (w *worker) follow(ctx context.Context, plan Plan, actions *sync.WaitGroup,
 		w.run.Began(action, now)
 		if action.Verb == PreStop {
 			// A hook waits for a runtime that is away, so only a reading can stop the grace period's clock.
-			w.hinted = true
+			w.unread.hinted = true
 			w.rouse()
 		}
 		actions.Go(func() {
@@ -275,7 +282,10 @@ func (w *worker) perform(ctx context.Context, action Action) {
 		probed := (action.Verb.isProbe() || action.Verb == Settle && !result.Alive) && ctx.Err() == nil
 		// A pull's long back-off is for a registry's failure, and only a reading tells that from the runtime's.
 		pullFailed := action.Verb == Pull && result.Failure != nil && ctx.Err() == nil
-		w.stale = w.stale || action.Verb.changesRuntime() || action.Verb == StopSandbox || probed || pullFailed
+		if action.Verb.changesRuntime() || action.Verb == StopSandbox || probed || pullFailed {
+			result.Launched.NeedsPID = result.Launched.ContainerID != "" && settles(action.Container)
+			w.unread.actionEnded(result.Launched)
+		}
 		if result.Failure != nil && ctx.Err() != nil {
 			r.Abandoned(action.Key)
 			return

@@ -18,7 +18,7 @@ type awayRuntime struct {
 	reads []time.Duration
 }
 
-func (r *awayRuntime) Observe(context.Context, Observed) (Observed, error) {
+func (r *awayRuntime) Observe(context.Context, Observed, Launched) (Observed, error) {
 	if r.reads = append(r.reads, time.Since(r.began)); len(r.reads) == 1 {
 		return Observed{}, errors.New("away")
 	}
@@ -34,7 +34,7 @@ func TestOnlyANewWakeCutsTheReadBackOffShort(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				runtime := &awayRuntime{began: time.Now()}
 				w := &worker{
-					runner: runtime, wake: make(chan struct{}, 1), stale: true,
+					runner: runtime, wake: make(chan struct{}, 1), unread: unread{stale: true},
 					run: NewRun(&v1.Pod{}, Settings{}, time.Now()),
 				}
 				time.AfterFunc(c.wakeAt, w.rouse)
@@ -55,7 +55,7 @@ type steadyRuntime struct {
 	reads int
 }
 
-func (r *steadyRuntime) Observe(context.Context, Observed) (Observed, error) {
+func (r *steadyRuntime) Observe(context.Context, Observed, Launched) (Observed, error) {
 	r.reads++
 	return r.shows, nil
 }

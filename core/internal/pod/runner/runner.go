@@ -65,15 +65,6 @@ func (f *Factory) Open(ctx context.Context, pod *v1.Pod, retry func()) worker.Ru
 	return traced(ctx, f.Tracer, pod, r)
 }
 
-func (r *runner) Observe(ctx context.Context, last worker.Observed) (worker.Observed, error) {
-	observed, err := r.Runtime.Observe(ctx, r.first.UID, last, r.terminationMessage)
-	if err == nil && podspec.IsSafeUID(r.first.UID) {
-		r.addCheckpointed(&observed, len(last.Sandboxes) == 0)
-		r.addMissedOOMKills(&observed)
-	}
-	return observed, err
-}
-
 func (r *runner) Do(ctx context.Context, action worker.Action, waiting func(worker.Failure)) worker.Result {
 	began := time.Now()
 	result := r.do(ctx, action, waiting)
@@ -101,8 +92,9 @@ func (r *runner) do(ctx context.Context, action worker.Action, waiting func(work
 			err = r.warn(ctx, action, plan.EventReason, plan.EventPrefix, err)
 		}
 	case worker.SandboxArgs:
-		err = r.runSandbox(ctx, action, args.Attempt, withMessage(waiting))
+		id, err := r.runSandbox(ctx, action, args.Attempt, withMessage(waiting))
 		err = r.warn(ctx, action, "FailedCreatePodSandBox", "Failed to create pod sandbox", err)
+		return worker.Result{Launched: worker.Launched{SandboxID: id}, Failure: failure("", err)}
 	case worker.SettleArgs:
 		return r.settle(ctx, action.Target, args)
 	case worker.AwaitAPIArgs:

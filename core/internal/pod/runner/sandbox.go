@@ -16,7 +16,9 @@ import (
 	"github.com/kernlet/kernlet/core/worker"
 )
 
-func (r *runner) runSandbox(ctx context.Context, action worker.Action, attempt uint32, waiting func(string)) error {
+func (r *runner) runSandbox(
+	ctx context.Context, action worker.Action, attempt uint32, waiting func(string),
+) (id string, _ error) {
 	pod := action.Pod
 	if !pod.Spec.HostNetwork {
 		err := r.Machine.AwaitNetwork(ctx, func(why string) {
@@ -24,34 +26,34 @@ func (r *runner) runSandbox(ctx context.Context, action worker.Action, attempt u
 			r.record(action, v1.EventTypeWarning, "NetworkNotReady", "network is not ready: "+why)
 		})
 		if err != nil {
-			return err
+			return "", err
 		}
 	}
 	handler, err := r.runtimeHandler(ctx)
 	if err != nil {
-		return err
+		return "", err
 	}
 	if err := r.checkRuntime(pod, handler); err != nil {
-		return err
+		return "", err
 	}
 	waiting("the dns plugin has not answered")
 	config, err := r.newSandboxConfig(ctx, pod, attempt)
 	if err != nil {
-		return err
+		return "", err
 	}
 	// Also again for each later sandbox: a reboot empties the cgroups, and may empty the logs.
 	err = errors.Join(r.Dirs.Create(pod), r.Hooks.Acquire(ctx, hooks.WithSandbox, pod, waiting), ctx.Err())
 	if err != nil {
-		return err
+		return "", err
 	}
 	if attempt > 0 {
 		r.record(action, v1.EventTypeNormal, "SandboxChanged", "Pod sandbox changed, it will be killed and re-created.")
 	}
 	waiting("the runtime's RunPodSandbox, which sets up the pod's network, has not returned")
 	request := &runtimeapi.RunPodSandboxRequest{Config: config, RuntimeHandler: handler}
-	_, err = r.Runtime.Runtime.RunPodSandbox(context.WithoutCancel(ctx), request)
+	reply, err := r.Runtime.Runtime.RunPodSandbox(context.WithoutCancel(ctx), request)
 	r.countSandbox(err)
-	return err
+	return reply.GetPodSandboxId(), err
 }
 
 func (r *runner) runtimeHandler(ctx context.Context) (string, error) {

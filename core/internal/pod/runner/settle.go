@@ -2,10 +2,7 @@ package runner
 
 import (
 	"context"
-	"encoding/json"
 	"time"
-
-	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/kernlet/kernlet/core/internal/sys/notify"
 	"github.com/kernlet/kernlet/core/worker"
@@ -18,6 +15,8 @@ const (
 	busyTime, busyTicks = 250 * time.Millisecond, 3
 	// longestWatch also covers the time for which a runtime may call a container running after its process has ended.
 	longestWatch, watchPeriod = 2 * time.Second, 2 * time.Millisecond
+	// A look reads two files for each thread, so one that is still busy after quickStart is looked at less often.
+	quickStart, busyPeriod = 20 * time.Millisecond, 10 * time.Millisecond
 )
 
 // activity is one look at a container's processes.
@@ -29,13 +28,10 @@ type activity struct {
 // settle waits out a container's first moments. The runtime may need far longer than those to report an exit, so
 // where it names the process, the kernel is asked instead. The report then calls the action off.
 func (r *runner) settle(ctx context.Context, id string, args worker.SettleArgs) worker.Result {
-	// CRI leaves the verbose part open. containerd and CRI-O both put the process ID here.
-	var info struct {
-		PID int `json:"pid"`
+	if args.PID == 0 {
+		args.PID = r.Runtime.PID(ctx, id)
 	}
-	reply, _ := r.Runtime.Runtime.ContainerStatus(ctx, &runtimeapi.ContainerStatusRequest{ContainerId: id, Verbose: true})
-	_ = json.Unmarshal([]byte(reply.GetInfo()["info"]), &info)
-	look := watchProcess(info.PID)
+	look := watchProcess(args.PID)
 	if look == nil {
 		args.Time = max(args.Time, blindTime)
 	}
@@ -49,7 +45,13 @@ func (r *runner) settle(ctx context.Context, id string, args worker.SettleArgs) 
 // since one can miss work that passes from one thread to another.
 func awaitRest(ctx context.Context, look func() activity) bool {
 	began, first := time.Now(), look()
-	for last := first; time.Since(began) < longestWatch && notify.Sleep(ctx, watchPeriod); {
+	period := func(last activity) time.Duration {
+		if last.busy && time.Since(began) >= quickStart {
+			return busyPeriod
+		}
+		return watchPeriod
+	}
+	for last := first; time.Since(began) < longestWatch && notify.Sleep(ctx, period(last)); {
 		now := look()
 		worked := time.Since(began) >= busyTime && now.ticks-first.ticks >= busyTicks
 		if !now.ended && (worked || !now.busy && !last.busy) {

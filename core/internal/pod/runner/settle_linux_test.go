@@ -24,6 +24,7 @@ func TestHowLongAContainerTakesToSettle(t *testing.T) {
 	}{
 		"asleep":                {starved, 0, activity{}, 2 * ms, true},
 		"serves after 10 ms":    {working, 10 * ms, activity{}, 12 * ms, true},
+		"serves after 95 ms":    {working, 95 * ms, activity{}, 102 * ms, true},
 		"always busy":           {working, time.Hour, activity{}, 250 * ms, true},
 		"fails after 200 ms":    {working, 200 * ms, activity{ended: true, busy: true}, 2 * time.Second, false},
 		"gets no CPU and fails": {starved, time.Second, activity{ended: true, busy: true}, 2 * time.Second, false},

@@ -81,7 +81,7 @@ func (r *runner) start(ctx context.Context, action startAction, waiting func(str
 	}
 	r.record(action.Action, v1.EventTypeNormal, "Started", "Started container "+c.Name)
 	if !hooked {
-		return worker.Result{}
+		return worker.Result{Launched: worker.Launched{SandboxID: action.Sandbox.ID, ContainerID: id}}
 	}
 	return r.postStart(ctx, action, id, waiting)
 }

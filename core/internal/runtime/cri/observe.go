@@ -74,12 +74,18 @@ func (c *Client) sandbox(
 		return known[i], nil
 	}
 	reply, err := c.Runtime.PodSandboxStatus(ctx, &runtimeapi.PodSandboxStatusRequest{PodSandboxId: sandbox.ID})
-	if err != nil {
-		return sandbox, err
+	read := sandboxOf(reply.GetStatus())
+	sandbox.Ready, sandbox.IPs = read.Ready, read.IPs
+	return sandbox, err
+}
+
+func sandboxOf(details *runtimeapi.PodSandboxStatus) worker.Sandbox {
+	sandbox := worker.Sandbox{
+		ID: details.GetId(), Attempt: details.GetMetadata().GetAttempt(), CreatedAt: unixNano(details.GetCreatedAt()),
+		Ready: details.GetState() == runtimeapi.PodSandboxState_SANDBOX_READY,
 	}
-	sandbox.Ready = reply.GetStatus().GetState() == runtimeapi.PodSandboxState_SANDBOX_READY
-	namespaces := reply.GetStatus().GetLinux().GetNamespaces().GetOptions()
-	if network := reply.GetStatus().GetNetwork(); network.GetIp() != "" {
+	namespaces := details.GetLinux().GetNamespaces().GetOptions()
+	if network := details.GetNetwork(); network.GetIp() != "" {
 		sandbox.IPs = []string{network.GetIp()}
 		for _, extra := range network.GetAdditionalIps() {
 			sandbox.IPs = append(sandbox.IPs, extra.GetIp())
@@ -88,7 +94,7 @@ func (c *Client) sandbox(
 		// A sandbox that has lost its network is of no more use than a dead one.
 		sandbox.Ready = sandbox.Ready && namespaces.GetNetwork() == runtimeapi.NamespaceMode_NODE
 	}
-	return sandbox, nil
+	return sandbox
 }
 
 func (c *Client) container(
@@ -106,14 +112,30 @@ func (c *Client) container(
 	if err != nil {
 		return worker.Container{}, err
 	}
-	details, recorded := reply.GetStatus(), listed.GetAnnotations()
+	details := reply.GetStatus()
+	ctr := c.containerOf(details, listed.GetPodSandboxId())
+	if ctr.State == worker.Exited {
+		ctr.FinishedAt, ctr.ExitCode = unixNano(details.GetFinishedAt()), details.GetExitCode()
+		ctr.Reason, ctr.Message = details.GetReason(), details.GetMessage()
+		if message := terminationMessage(details); message != "" && ctr.Message != "" {
+			ctr.Message += ": " + message
+		} else if message != "" {
+			ctr.Message = message
+		}
+	}
+	return ctr, nil
+}
+
+// containerOf leaves out how a container has ended.
+func (c *Client) containerOf(details *runtimeapi.ContainerStatus, sandboxID string) worker.Container {
+	metadata, recorded := details.GetMetadata(), details.GetAnnotations()
 	ctr := worker.Container{
-		ID: listed.GetId(), URL: c.Facts().Name + "://" + listed.GetId(), SandboxID: listed.GetPodSandboxId(),
-		Name: listed.GetMetadata().GetName(), Attempt: listed.GetMetadata().GetAttempt(), State: stateOf(details.GetState()),
+		ID: details.GetId(), URL: c.Facts().Name + "://" + details.GetId(), SandboxID: sandboxID,
+		Name: metadata.GetName(), Attempt: metadata.GetAttempt(), State: stateOf(details.GetState()),
 		Hash: recorded[AnnotationHash], StartedAt: unixNano(details.GetStartedAt()),
 		FromKubelet: recorded[AnnotationFormat] == "",
 		Image:       details.GetImage().GetImage(), ImageRef: details.GetImageRef(),
-		EarlierBoot: c.bootTime != nil && unixNano(listed.GetCreatedAt()).Before(c.bootTime()),
+		EarlierBoot: c.bootTime != nil && unixNano(details.GetCreatedAt()).Before(c.bootTime()),
 	}
 	// Where these are missing or damaged, zero is safe: no back-off, and a resize to the spec.
 	ctr.Crashes, _ = strconv.Atoi(recorded[AnnotationCrashes])
@@ -134,16 +156,7 @@ func (c *Client) container(
 	if abortedBeforeRunning(details) {
 		ctr.State = worker.StartAborted
 	}
-	if ctr.State == worker.Exited {
-		ctr.FinishedAt, ctr.ExitCode = unixNano(details.GetFinishedAt()), details.GetExitCode()
-		ctr.Reason, ctr.Message = details.GetReason(), details.GetMessage()
-		if message := terminationMessage(details); message != "" && ctr.Message != "" {
-			ctr.Message += ": " + message
-		} else if message != "" {
-			ctr.Message = message
-		}
-	}
-	return ctr, nil
+	return ctr
 }
 
 // abortedBeforeRunning recognises what containerd leaves when the caller of StartContainer dies:

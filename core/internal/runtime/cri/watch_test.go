@@ -88,8 +88,7 @@ func TestEventsBecomeHints(t *testing.T) {
 		relists int
 	}{
 		{"box", started, own, "found a with box", 0},
-		// The worker's own call, which is still under way, brings a reading when it returns.
-		{"box", runtimeapi.ContainerEventType_CONTAINER_CREATED_EVENT, own, "wake a", 0},
+		{"box", runtimeapi.ContainerEventType_CONTAINER_CREATED_EVENT, own, "found a with box", 0},
 		{"c", started, own, "progressed a with c", 0},
 		{"c", stopped, own, "wake a", 0},
 		{"c", stopped, &runtimeapi.PodSandboxStatus{Id: "someone else's"}, "", 0},

@@ -1,0 +1,134 @@
+package runner
+
+import (
+	"context"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/kernlet/kernlet/core/internal/pod/poddir"
+	"github.com/kernlet/kernlet/core/internal/runtime/cri"
+	"github.com/kernlet/kernlet/core/internal/sys/cgroup"
+	"github.com/kernlet/kernlet/core/worker"
+)
+
+// onePod is a runtime with at most one sandbox and one container, which notes its calls.
+type onePod struct {
+	runtimeapi.RuntimeServiceClient
+	sandbox   *runtimeapi.PodSandboxStatus
+	container *runtimeapi.ContainerStatus
+	calls     []string
+}
+
+func (p *onePod) ListPodSandbox(
+	context.Context, *runtimeapi.ListPodSandboxRequest, ...grpc.CallOption,
+) (*runtimeapi.ListPodSandboxResponse, error) {
+	p.calls = append(p.calls, "sandboxes")
+	reply := &runtimeapi.ListPodSandboxResponse{}
+	if s := p.sandbox; s != nil {
+		reply.Items = append(reply.Items,
+			&runtimeapi.PodSandbox{Id: s.GetId(), Metadata: s.GetMetadata(), State: s.GetState(), CreatedAt: s.GetCreatedAt()})
+	}
+	return reply, nil
+}
+
+func (p *onePod) ListContainers(
+	context.Context, *runtimeapi.ListContainersRequest, ...grpc.CallOption,
+) (*runtimeapi.ListContainersResponse, error) {
+	p.calls = append(p.calls, "containers")
+	reply := &runtimeapi.ListContainersResponse{}
+	if c := p.container; c != nil {
+		reply.Containers = []*runtimeapi.Container{{Id: c.GetId(), PodSandboxId: "box", State: c.GetState()}}
+	}
+	return reply, nil
+}
+
+func (p *onePod) PodSandboxStatus(
+	context.Context, *runtimeapi.PodSandboxStatusRequest, ...grpc.CallOption,
+) (*runtimeapi.PodSandboxStatusResponse, error) {
+	if p.calls = append(p.calls, "sandbox"); p.sandbox == nil {
+		return nil, status.Error(codes.NotFound, "")
+	}
+	return &runtimeapi.PodSandboxStatusResponse{Status: p.sandbox}, nil
+}
+
+func (p *onePod) ContainerStatus(
+	context.Context, *runtimeapi.ContainerStatusRequest, ...grpc.CallOption,
+) (*runtimeapi.ContainerStatusResponse, error) {
+	if p.calls = append(p.calls, "container"); p.container == nil {
+		return nil, status.Error(codes.NotFound, "")
+	}
+	return &runtimeapi.ContainerStatusResponse{Status: p.container}, nil
+}
+
+func TestABriefReadingShowsWhatAWholeOneWould(t *testing.T) {
+	const running, exited = runtimeapi.ContainerState_CONTAINER_RUNNING, runtimeapi.ContainerState_CONTAINER_EXITED
+	sandbox := func(state runtimeapi.PodSandboxState) *runtimeapi.PodSandboxStatus {
+		return &runtimeapi.PodSandboxStatus{
+			Id: "box", Metadata: &runtimeapi.PodSandboxMetadata{Attempt: 2}, State: state, CreatedAt: 5,
+			Network: &runtimeapi.PodSandboxNetworkStatus{Ip: "192.0.2.2"},
+		}
+	}
+	container := func(state runtimeapi.ContainerState) *runtimeapi.ContainerStatus {
+		return &runtimeapi.ContainerStatus{
+			Id: "c", Metadata: &runtimeapi.ContainerMetadata{Name: "app", Attempt: 3}, State: state, StartedAt: 7,
+			Annotations: map[string]string{cri.AnnotationHash: "hash"},
+		}
+	}
+	ready, dead := sandbox(runtimeapi.PodSandboxState_SANDBOX_READY), sandbox(runtimeapi.PodSandboxState_SANDBOX_NOTREADY)
+	ofSandbox, ofContainer := worker.Launched{SandboxID: "box"}, worker.Launched{SandboxID: "box", ContainerID: "c"}
+	for name, tc := range map[string]struct {
+		runtime   onePod
+		hasFolder bool
+		only      worker.Launched
+		calls     string
+	}{
+		"a new pod":             {onePod{}, false, worker.Launched{}, "sandboxes"},
+		"its folder is lost":    {onePod{sandbox: dead}, false, worker.Launched{}, "sandboxes containers sandboxes"},
+		"a sandbox is up":       {onePod{sandbox: ready}, true, ofSandbox, "sandbox"},
+		"it has died":           {onePod{sandbox: dead}, true, ofSandbox, "sandbox containers sandboxes"},
+		"it is gone":            {onePod{}, true, ofSandbox, "sandbox containers sandboxes"},
+		"a container is up":     {onePod{sandbox: ready, container: container(running)}, true, ofContainer, "container"},
+		"the container is gone": {onePod{sandbox: ready}, true, ofContainer, "container containers sandboxes"},
+		"its sandbox is lost": {
+			onePod{container: container(exited)}, true, worker.Launched{}, "containers sandboxes container",
+		},
+		"it has exited": {
+			onePod{sandbox: ready, container: container(exited)}, true, ofContainer, "container containers sandboxes container",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			client, dirs := &cri.Client{Runtime: &tc.runtime}, poddir.Layout{Pods: t.TempDir()}
+			pod := &v1.Pod{ObjectMeta: metav1.ObjectMeta{UID: "a"}}
+			if tc.hasFolder {
+				if err := os.Mkdir(dirs.Dir(pod.UID), 0o750); err != nil {
+					t.Fatal(err)
+				}
+			}
+			want, _ := client.Observe(t.Context(), pod.UID, worker.Observed{},
+				func(*runtimeapi.ContainerStatus) string { return "" })
+			var last worker.Observed
+			if tc.only.ContainerID != "" {
+				last.Sandboxes = want.Sandboxes
+			}
+			tc.runtime.calls = nil
+			r := runnerOf(pod, Options{Runtime: client, Dirs: dirs, Cgroups: &cgroup.Tree{}})
+			got, err := r.Observe(t.Context(), last, tc.only)
+			if diff, calls := cmp.Diff(want, got), strings.Join(tc.runtime.calls, " "); err != nil || diff != "" ||
+				calls != tc.calls {
+				t.Errorf("got the calls %q and %v\n%s", calls, err, diff)
+			}
+			if r.oom.verdicts == nil {
+				t.Error("an OOM kill in the next reading would count as one from before this agent")
+			}
+		})
+	}
+}
