@@ -59,6 +59,7 @@ func (a *agent) call(ctx context.Context, to *process, name string, effect func(
 	a.mu.Lock()
 	if a.instant {
 		defer a.mu.Unlock()
+		a.trace("%s", name)
 		return effect()
 	}
 	caller, _ := ctx.Value(callerKey{}).(string)

@@ -78,6 +78,7 @@ func (r runtime) RunPodSandbox(
 			id: fmt.Sprintf("%s/sandbox%d", meta.GetUid(), r.serial), config: q.GetConfig(), ready: true, made: time.Now(),
 		}
 		r.sandboxes[s.id], r.of(s.uid()).sandboxes[s.id], reply.PodSandboxId = s, s, s.id
+		r.emit(s, s.id, runtimeapi.ContainerEventType_CONTAINER_CREATED_EVENT)
 		r.emit(s, s.id, runtimeapi.ContainerEventType_CONTAINER_STARTED_EVENT)
 		return nil
 	}))
@@ -267,8 +268,8 @@ func (r runtime) ContainerStatus(
 	reply := &runtimeapi.ContainerStatusResponse{}
 	return received(reply, r.onContainer(ctx, "read", q.GetContainerId(), func(c *container) error {
 		reply.Status = &runtimeapi.ContainerStatus{
-			Id: c.id, Annotations: c.config.GetAnnotations(),
-			Metadata: c.config.GetMetadata(), State: c.state, Image: c.config.GetImage(), ExitCode: c.code,
+			Annotations: c.config.GetAnnotations(),
+			Metadata:    c.config.GetMetadata(), State: c.state, Image: c.config.GetImage(), ExitCode: c.code,
 			Reason: c.reason, Message: c.message, StartedAt: c.started.UnixNano(), FinishedAt: c.finished.UnixNano(),
 			Resources: &runtimeapi.ContainerResources{Linux: &runtimeapi.LinuxContainerResources{MemoryLimitInBytes: c.memory}},
 		}

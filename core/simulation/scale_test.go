@@ -7,6 +7,7 @@ import (
 	goruntime "runtime"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -34,8 +35,8 @@ func memoryInUse() float64 {
 	return float64(stats.HeapAlloc + stats.StackInuse)
 }
 
-func fill(b *testing.B, pods int) fullNode {
-	w := newWorld(1, scratch(b), func(string, ...any) {})
+func emptyNode(tb testing.TB, trace func(format string, args ...any)) fullNode {
+	w := newWorld(1, scratch(tb), trace)
 	w.faulty, w.instant, w.watch = false, true, make(chan change, 1<<16)
 	a, ctx := w.newAgent(context.Background())
 	n := fullNode{
@@ -59,20 +60,44 @@ func fill(b *testing.B, pods int) fullNode {
 			}
 		}
 	})
-	b.Cleanup(func() {
+	tb.Cleanup(func() {
 		a.cancel()
 		loops.Wait()
 		a.pool.Wait()
 	})
+	return n
+}
+
+func (n fullNode) runPod(name string) {
+	pod := randomPod(rand.New(rand.NewPCG(1, 1)), name, types.UID(name))
+	pod.Spec.RestartPolicy, pod.Spec.InitContainers, pod.Spec.ResourceClaims = v1.RestartPolicyAlways, nil, nil
+	pod.Spec.Resources = nil
+	pod.Spec.Containers = []v1.Container{{Name: "app0", Image: "image:0", Command: []string{"serve"}}}
+	n.locked(func() { n.store(pod, false) })
+	<-n.ready
+}
+
+func TestAStartListsItsPodOnlyOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		lists := 0
+		n := emptyNode(t, func(format string, args ...any) {
+			if fmt.Sprintf(format, args...) == "list containers pod" {
+				lists++
+			}
+		})
+		synctest.Wait()
+		n.runPod("pod")
+		if synctest.Wait(); lists != 1 {
+			t.Errorf("the pod was listed %d times", lists)
+		}
+	})
+}
+
+func fill(b *testing.B, pods int) fullNode {
+	n := emptyNode(b, func(string, ...any) {})
 	before := memoryInUse()
 	for i := range pods {
-		name := fmt.Sprint("pod", i)
-		pod := randomPod(rand.New(rand.NewPCG(1, 1)), name, types.UID(name))
-		pod.Spec.RestartPolicy, pod.Spec.InitContainers, pod.Spec.ResourceClaims = v1.RestartPolicyAlways, nil, nil
-		pod.Spec.Resources = nil
-		pod.Spec.Containers = []v1.Container{{Name: "app0", Image: "image:0", Command: []string{"serve"}}}
-		w.locked(func() { w.store(pod, false) })
-		<-n.ready
+		n.runPod(fmt.Sprint("pod", i))
 	}
 	time.Sleep(100 * time.Millisecond)
 	n.bytesPerPod = (memoryInUse() - before) / float64(pods)

@@ -19,7 +19,7 @@ type world struct {
 
 	mu     sync.Mutex
 	faulty bool
-	// instant is for benchmarks: nothing takes time.
+	// instant is for measuring costs: nothing takes time.
 	instant                          bool
 	runtimeHost, apiHost, pluginHost process
 	// network is not ready for new sandboxes until it thaws.

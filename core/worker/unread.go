@@ -16,9 +16,9 @@ func (l Launched) id() string { return cmp.Or(l.ContainerID, l.SandboxID) }
 
 // unread is what may have changed in the runtime since a reading last began.
 type unread struct {
-	// stale says that an action has ended, so nothing may be planned. launched is set if that action is the only one,
-	// and has done nothing else.
-	stale    bool
+	// stale says that an action has ended, so nothing may be planned.
+	stale bool
+	// launched is what that action has started. It is zero if several have ended.
 	launched Launched
 	// hinted says that anything may have changed by itself.
 	hinted bool
@@ -45,10 +45,11 @@ func (u *unread) due(last Observed) bool {
 func (u *unread) only(last Observed) Launched {
 	id := u.launched.id()
 	isOtherNews := func(told string) bool { return told != id && last.lacksStartOf(told) }
-	// Any other container may change without an event: the runtime may learn why it was killed, or find it again.
-	isUnsettled := func(c Container) bool { return c.State != Running && !c.succeeded() }
+	// Not every runtime sends events, so a container that runs may have exited unnoticed. Of one that has failed, the
+	// runtime may yet learn that it was an OOM kill.
+	mayHaveChanged := func(c Container) bool { return !c.succeeded() }
 	if u.hinted || last.has(id) || slices.ContainsFunc(slices.Concat(u.started, u.putOff), isOtherNews) ||
-		slices.ContainsFunc(last.Containers, isUnsettled) {
+		slices.ContainsFunc(last.Containers, mayHaveChanged) {
 		return Launched{}
 	}
 	return u.launched

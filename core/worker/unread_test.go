@@ -7,6 +7,8 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+
+	"github.com/kernlet/kernlet/core/podspec"
 )
 
 // launcher succeeds with every start, and notes what its last reading was to cover.
@@ -38,18 +40,18 @@ func TestWhenOnlyWhatWasLaunchedIsRead(t *testing.T) {
 		happens func(*worker)
 		brief   bool
 	}{
-		"nothing else happens":         {nothing, true},
-		"its own event comes":          {ownEvent, true},
-		"a known start's event comes":  {func(w *worker) { w.hintStarted("running", Start) }, true},
-		"an init container has passed": {knows(Container{ID: "init", State: Exited}), true},
-		"another container starts":     {func(w *worker) { w.hintStarted("other", Start) }, false},
-		"another sandbox starts":       {func(w *worker) { w.hintStarted("other", RunSandbox) }, false},
-		"something stops":              {(*worker).hint, false},
-		"another action ends":          {func(w *worker) { w.unread.actionEnded(Launched{SandboxID: "other"}) }, false},
-		"a reading has shown it":       {knows(Container{ID: "new", State: Running}), false},
-		"a container was killed":       {knows(Container{ID: "old", State: Exited, ExitCode: killedExitCode}), false},
-		"a container is lost":          {knows(Container{ID: "old"}.lost()), false},
-		"a reading fails":              {func(w *worker) { w.observed(Observed{}, errors.New("away")) }, false},
+		"nothing else happens":        {nothing, true},
+		"its own event comes":         {ownEvent, true},
+		"a known start's event comes": {func(w *worker) { w.hintStarted("done", Start) }, true},
+		"another container runs":      {knows(Container{ID: "other", State: Running}), false},
+		"another container starts":    {func(w *worker) { w.hintStarted("other", Start) }, false},
+		"another sandbox starts":      {func(w *worker) { w.hintStarted("other", RunSandbox) }, false},
+		"something stops":             {(*worker).hint, false},
+		"another action ends":         {func(w *worker) { w.unread.actionEnded(Launched{SandboxID: "other"}) }, false},
+		"a reading has shown it":      {knows(Container{ID: "new", State: Exited}), false},
+		"a container was killed":      {knows(Container{ID: "old", State: Exited, ExitCode: killedExitCode}), false},
+		"a container is lost":         {knows(Container{ID: "old"}.lost()), false},
+		"a reading fails":             {func(w *worker) { w.observed(Observed{}, errors.New("away")) }, false},
 	} {
 		for verb, launched := range map[Verb]Launched{
 			RunSandbox: {SandboxID: "new"}, Start: {SandboxID: "box", ContainerID: "new"},
@@ -80,12 +82,25 @@ func TestAReadingThatALaunchOvertakesIsRepeatedInWhole(t *testing.T) {
 	}
 }
 
+func TestTheCheckForACrashGetsItsProcessFromTheLaunch(t *testing.T) {
+	w, runtime, action := launching(t, Start, Launched{SandboxID: "box", ContainerID: "new"})
+	action.Container = podspec.Container{Container: &v1.Container{}, Role: podspec.App}
+	w.perform(t.Context(), action)
+	if w.observe(t.Context()); !runtime.asked.NeedsPID {
+		t.Errorf("read only %+v", runtime.asked)
+	}
+	p := &planner{Run: w.run}
+	if p.settle(action.Container, Container{ID: "new", PID: 12}); argsOf[SettleArgs](p.plan.Actions[0]).PID != 12 {
+		t.Errorf("planned %+v", p.plan.Actions)
+	}
+}
+
 func launching(t *testing.T, verb Verb, launched Launched) (*worker, *launcher, Action) {
 	t.Helper()
 	runtime, action := &launcher{launches: launched}, Action{Key: Key{Verb: verb}}
 	action.Container.Container = &v1.Container{ReadinessProbe: &v1.Probe{}}
 	w := &worker{runner: runtime, wake: make(chan struct{}, 1), run: NewRun(&v1.Pod{}, Settings{}, time.Now())}
-	w.run.Observe(Observed{Containers: []Container{{ID: "running", State: Running}}})
+	w.run.Observe(Observed{Containers: []Container{{ID: "done", State: Exited}}})
 	w.run.Began(action, time.Now())
 	return w, runtime, action
 }

@@ -91,8 +91,8 @@ func (w *worker) hint() {
 	}
 }
 
-// hintStarted is hint for a sandbox or container that an action with that verb starts. The event often comes just
-// after the action's end, whose reading then answers it too.
+// hintStarted is hint for a sandbox or container that an action with that verb creates and starts. The event often
+// comes just after the action's end, whose reading then answers it too.
 func (w *worker) hintStarted(id string, unless Verb) {
 	if w == nil {
 		return

@@ -38,12 +38,6 @@ type record struct {
 // Dir returns a pod's folder.
 func (l Layout) Dir(uid types.UID) string { return filepath.Join(l.Pods, string(uid)) }
 
-// Exists says whether a pod may have a folder.
-func (l Layout) Exists(uid types.UID) bool {
-	_, err := os.Lstat(l.Dir(uid))
-	return !errors.Is(err, fs.ErrNotExist)
-}
-
 // LogDir returns a pod's log folder.
 func (l Layout) LogDir(pod *v1.Pod) string {
 	suffix := "_" + string(pod.UID)

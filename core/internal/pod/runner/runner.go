@@ -65,6 +65,23 @@ func (f *Factory) Open(ctx context.Context, pod *v1.Pod, retry func()) worker.Ru
 	return traced(ctx, f.Tracer, pod, r)
 }
 
+func (r *runner) Observe(
+	ctx context.Context, last worker.Observed, only worker.Launched,
+) (observed worker.Observed, err error) {
+	enough := false
+	if only.SandboxID != "" {
+		observed, enough, err = r.Runtime.ObserveLaunched(ctx, last, only)
+	}
+	if err == nil && !enough {
+		observed, err = r.Runtime.Observe(ctx, r.first.UID, last, r.terminationMessage)
+	}
+	if err == nil && podspec.IsSafeUID(r.first.UID) {
+		r.addCheckpointed(&observed, !enough && len(last.Sandboxes) == 0)
+		r.addMissedOOMKills(&observed)
+	}
+	return observed, err
+}
+
 func (r *runner) Do(ctx context.Context, action worker.Action, waiting func(worker.Failure)) worker.Result {
 	began := time.Now()
 	result := r.do(ctx, action, waiting)

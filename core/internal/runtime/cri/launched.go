@@ -7,26 +7,16 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/types"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/kernlet/kernlet/core/worker"
 )
 
-// HasSandbox says whether a pod has any, ready or not.
-func (c *Client) HasSandbox(ctx context.Context, uid types.UID) (bool, error) {
-	filter := &runtimeapi.PodSandboxFilter{LabelSelector: map[string]string{LabelPodUID: string(uid)}}
-	sandboxes, err := c.Runtime.ListPodSandbox(ctx, &runtimeapi.ListPodSandboxRequest{Filter: filter})
-	if err != nil {
-		return false, fmt.Errorf("listing sandboxes: %s", Message(err))
-	}
-	return len(sandboxes.GetItems()) > 0, nil
-}
-
-// ObserveLaunched adds one sandbox or container to last. Unless that is up, the whole pod must be read.
+// ObserveLaunched adds one sandbox or container to last. That is enough if it is up, and its status has all that a
+// list would tell.
 func (c *Client) ObserveLaunched(
 	ctx context.Context, last worker.Observed, launched worker.Launched,
-) (_ worker.Observed, up bool, _ error) {
+) (_ worker.Observed, enough bool, _ error) {
 	observed := worker.Observed{Sandboxes: slices.Clone(last.Sandboxes), Containers: slices.Clone(last.Containers)}
 	if launched.ContainerID == "" {
 		reply, err := c.Runtime.PodSandboxStatus(ctx, &runtimeapi.PodSandboxStatusRequest{PodSandboxId: launched.SandboxID})
@@ -35,17 +25,21 @@ func (c *Client) ObserveLaunched(
 		}
 		sandbox := sandboxOf(reply.GetStatus())
 		observed.Sandboxes = append(observed.Sandboxes, sandbox)
-		return observed, err == nil && sandbox.Ready, nil
+		return observed, sandbox.Ready && sandbox.ID == launched.SandboxID, nil
 	}
 	request := &runtimeapi.ContainerStatusRequest{ContainerId: launched.ContainerID, Verbose: launched.NeedsPID}
 	reply, err := c.Runtime.ContainerStatus(ctx, request)
 	if err != nil && !IsNotFound(err) {
 		return observed, false, fmt.Errorf("reading container %s: %s", launched.ContainerID, Message(err))
 	}
-	ctr := c.containerOf(reply.GetStatus(), launched.SandboxID)
+	details := reply.GetStatus()
+	ctr := c.containerOf(&runtimeapi.Container{
+		Id: launched.ContainerID, PodSandboxId: launched.SandboxID,
+		Metadata: details.GetMetadata(), Annotations: details.GetAnnotations(), CreatedAt: details.GetCreatedAt(),
+	}, details)
 	ctr.PID = pidIn(reply)
 	observed.Containers = append(observed.Containers, ctr)
-	return observed, ctr.State == worker.Running, nil
+	return observed, ctr.State == worker.Running && ctr.Hash != "", nil
 }
 
 // PID returns a container's first process, or zero if the runtime does not tell.

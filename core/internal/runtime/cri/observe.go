@@ -113,7 +113,7 @@ func (c *Client) container(
 		return worker.Container{}, err
 	}
 	details := reply.GetStatus()
-	ctr := c.containerOf(details, listed.GetPodSandboxId())
+	ctr := c.containerOf(listed, details)
 	if ctr.State == worker.Exited {
 		ctr.FinishedAt, ctr.ExitCode = unixNano(details.GetFinishedAt()), details.GetExitCode()
 		ctr.Reason, ctr.Message = details.GetReason(), details.GetMessage()
@@ -127,15 +127,15 @@ func (c *Client) container(
 }
 
 // containerOf leaves out how a container has ended.
-func (c *Client) containerOf(details *runtimeapi.ContainerStatus, sandboxID string) worker.Container {
-	metadata, recorded := details.GetMetadata(), details.GetAnnotations()
+func (c *Client) containerOf(listed *runtimeapi.Container, details *runtimeapi.ContainerStatus) worker.Container {
+	recorded := listed.GetAnnotations()
 	ctr := worker.Container{
-		ID: details.GetId(), URL: c.Facts().Name + "://" + details.GetId(), SandboxID: sandboxID,
-		Name: metadata.GetName(), Attempt: metadata.GetAttempt(), State: stateOf(details.GetState()),
+		ID: listed.GetId(), URL: c.Facts().Name + "://" + listed.GetId(), SandboxID: listed.GetPodSandboxId(),
+		Name: listed.GetMetadata().GetName(), Attempt: listed.GetMetadata().GetAttempt(), State: stateOf(details.GetState()),
 		Hash: recorded[AnnotationHash], StartedAt: unixNano(details.GetStartedAt()),
 		FromKubelet: recorded[AnnotationFormat] == "",
 		Image:       details.GetImage().GetImage(), ImageRef: details.GetImageRef(),
-		EarlierBoot: c.bootTime != nil && unixNano(details.GetCreatedAt()).Before(c.bootTime()),
+		EarlierBoot: c.bootTime != nil && unixNano(listed.GetCreatedAt()).Before(c.bootTime()),
 	}
 	// Where these are missing or damaged, zero is safe: no back-off, and a resize to the spec.
 	ctr.Crashes, _ = strconv.Atoi(recorded[AnnotationCrashes])

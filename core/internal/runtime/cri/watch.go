@@ -103,14 +103,14 @@ func (w *Watcher) followStream(ctx context.Context) time.Duration {
 
 func (w *Watcher) hint(event *runtimeapi.ContainerEventResponse) {
 	kind, sandbox := event.GetContainerEventType(), event.GetPodSandboxStatus()
-	started := kind == runtimeapi.ContainerEventType_CONTAINER_CREATED_EVENT ||
+	comesUp := kind == runtimeapi.ContainerEventType_CONTAINER_CREATED_EVENT ||
 		kind == runtimeapi.ContainerEventType_CONTAINER_STARTED_EVENT
 	ofSandbox := event.GetContainerId() == sandbox.GetId()
 	switch uid := types.UID(sandbox.GetLabels()[LabelPodUID]); {
-	case uid != "" && started && ofSandbox:
+	case uid != "" && comesUp && ofSandbox:
 		// An agent that was killed may have asked for a sandbox whose pod is gone by now.
 		w.pods.SandboxStarted(foundPod(sandbox.GetLabels(), sandbox.GetAnnotations()), sandbox.GetId())
-	case uid != "" && started:
+	case uid != "" && comesUp:
 		w.pods.Progressed(uid, event.GetContainerId())
 	case uid != "":
 		w.pods.Wake(uid)

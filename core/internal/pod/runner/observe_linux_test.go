@@ -2,7 +2,6 @@ package runner
 
 import (
 	"context"
-	"os"
 	"strings"
 	"testing"
 
@@ -46,7 +45,9 @@ func (p *onePod) ListContainers(
 	p.calls = append(p.calls, "containers")
 	reply := &runtimeapi.ListContainersResponse{}
 	if c := p.container; c != nil {
-		reply.Containers = []*runtimeapi.Container{{Id: c.GetId(), PodSandboxId: "box", State: c.GetState()}}
+		reply.Containers = []*runtimeapi.Container{{
+			Id: c.GetId(), PodSandboxId: "box", State: c.GetState(), Metadata: c.GetMetadata(), Annotations: c.GetAnnotations(),
+		}}
 	}
 	return reply, nil
 }
@@ -61,12 +62,16 @@ func (p *onePod) PodSandboxStatus(
 }
 
 func (p *onePod) ContainerStatus(
-	context.Context, *runtimeapi.ContainerStatusRequest, ...grpc.CallOption,
+	_ context.Context, q *runtimeapi.ContainerStatusRequest, _ ...grpc.CallOption,
 ) (*runtimeapi.ContainerStatusResponse, error) {
 	if p.calls = append(p.calls, "container"); p.container == nil {
 		return nil, status.Error(codes.NotFound, "")
 	}
-	return &runtimeapi.ContainerStatusResponse{Status: p.container}, nil
+	reply := &runtimeapi.ContainerStatusResponse{Status: p.container}
+	if q.GetVerbose() {
+		reply.Info = map[string]string{"info": `{"pid": 12}`}
+	}
+	return reply, nil
 }
 
 func TestABriefReadingShowsWhatAWholeOneWould(t *testing.T) {
@@ -84,50 +89,47 @@ func TestABriefReadingShowsWhatAWholeOneWould(t *testing.T) {
 		}
 	}
 	ready, dead := sandbox(runtimeapi.PodSandboxState_SANDBOX_READY), sandbox(runtimeapi.PodSandboxState_SANDBOX_NOTREADY)
-	ofSandbox, ofContainer := worker.Launched{SandboxID: "box"}, worker.Launched{SandboxID: "box", ContainerID: "c"}
+	ofSandbox := worker.Launched{SandboxID: "box"}
+	ofContainer := worker.Launched{SandboxID: "box", ContainerID: "c", NeedsPID: true}
+	terse := func(c *runtimeapi.ContainerStatus) *runtimeapi.ContainerStatus {
+		c.Annotations = nil
+		return c
+	}
+	const whole = " containers sandboxes"
 	for name, tc := range map[string]struct {
-		runtime   onePod
-		hasFolder bool
-		only      worker.Launched
-		calls     string
+		runtime onePod
+		only    worker.Launched
+		calls   string
 	}{
-		"a new pod":             {onePod{}, false, worker.Launched{}, "sandboxes"},
-		"its folder is lost":    {onePod{sandbox: dead}, false, worker.Launched{}, "sandboxes containers sandboxes"},
-		"a sandbox is up":       {onePod{sandbox: ready}, true, ofSandbox, "sandbox"},
-		"it has died":           {onePod{sandbox: dead}, true, ofSandbox, "sandbox containers sandboxes"},
-		"it is gone":            {onePod{}, true, ofSandbox, "sandbox containers sandboxes"},
-		"a container is up":     {onePod{sandbox: ready, container: container(running)}, true, ofContainer, "container"},
-		"the container is gone": {onePod{sandbox: ready}, true, ofContainer, "container containers sandboxes"},
-		"its sandbox is lost": {
-			onePod{container: container(exited)}, true, worker.Launched{}, "containers sandboxes container",
-		},
+		"a sandbox is up":       {onePod{sandbox: ready}, ofSandbox, "sandbox"},
+		"it has died":           {onePod{sandbox: dead}, ofSandbox, "sandbox" + whole},
+		"it is gone":            {onePod{}, ofSandbox, "sandbox" + whole},
+		"a container is up":     {onePod{sandbox: ready, container: container(running)}, ofContainer, "container"},
+		"the container is gone": {onePod{sandbox: ready}, ofContainer, "container" + whole},
 		"it has exited": {
-			onePod{sandbox: ready, container: container(exited)}, true, ofContainer, "container containers sandboxes container",
+			onePod{sandbox: ready, container: container(exited)}, ofContainer, "container" + whole + " container",
+		},
+		"its status has no annotations": {
+			onePod{sandbox: ready, container: terse(container(running))}, ofContainer, "container" + whole + " container",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			client, dirs := &cri.Client{Runtime: &tc.runtime}, poddir.Layout{Pods: t.TempDir()}
-			pod := &v1.Pod{ObjectMeta: metav1.ObjectMeta{UID: "a"}}
-			if tc.hasFolder {
-				if err := os.Mkdir(dirs.Dir(pod.UID), 0o750); err != nil {
-					t.Fatal(err)
-				}
-			}
+			client, pod := &cri.Client{Runtime: &tc.runtime}, &v1.Pod{ObjectMeta: metav1.ObjectMeta{UID: "a"}}
 			want, _ := client.Observe(t.Context(), pod.UID, worker.Observed{},
 				func(*runtimeapi.ContainerStatus) string { return "" })
 			var last worker.Observed
 			if tc.only.ContainerID != "" {
 				last.Sandboxes = want.Sandboxes
 			}
+			if tc.calls == "container" {
+				want.Containers[0].PID = 12
+			}
 			tc.runtime.calls = nil
-			r := runnerOf(pod, Options{Runtime: client, Dirs: dirs, Cgroups: &cgroup.Tree{}})
+			r := runnerOf(pod, Options{Runtime: client, Dirs: poddir.Layout{Pods: t.TempDir()}, Cgroups: &cgroup.Tree{}})
 			got, err := r.Observe(t.Context(), last, tc.only)
 			if diff, calls := cmp.Diff(want, got), strings.Join(tc.runtime.calls, " "); err != nil || diff != "" ||
 				calls != tc.calls {
 				t.Errorf("got the calls %q and %v\n%s", calls, err, diff)
-			}
-			if r.oom.verdicts == nil {
-				t.Error("an OOM kill in the next reading would count as one from before this agent")
 			}
 		})
 	}
