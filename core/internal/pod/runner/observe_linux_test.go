@@ -91,10 +91,8 @@ func TestABriefReadingShowsWhatAWholeOneWould(t *testing.T) {
 	ready, dead := sandbox(runtimeapi.PodSandboxState_SANDBOX_READY), sandbox(runtimeapi.PodSandboxState_SANDBOX_NOTREADY)
 	ofSandbox := worker.Launched{SandboxID: "box"}
 	ofContainer := worker.Launched{SandboxID: "box", ContainerID: "c", NeedsPID: true}
-	terse := func(c *runtimeapi.ContainerStatus) *runtimeapi.ContainerStatus {
-		c.Annotations = nil
-		return c
-	}
+	namelessSandbox, nameless, unannotated := sandbox(ready.GetState()), container(running), container(running)
+	namelessSandbox.Metadata, nameless.Metadata, unannotated.Annotations = nil, nil, nil
 	const whole = " containers sandboxes"
 	for name, tc := range map[string]struct {
 		runtime onePod
@@ -103,14 +101,18 @@ func TestABriefReadingShowsWhatAWholeOneWould(t *testing.T) {
 	}{
 		"a sandbox is up":       {onePod{sandbox: ready}, ofSandbox, "sandbox"},
 		"it has died":           {onePod{sandbox: dead}, ofSandbox, "sandbox" + whole},
+		"it has no metadata":    {onePod{sandbox: namelessSandbox}, ofSandbox, "sandbox" + whole + " sandbox"},
 		"it is gone":            {onePod{}, ofSandbox, "sandbox" + whole},
 		"a container is up":     {onePod{sandbox: ready, container: container(running)}, ofContainer, "container"},
 		"the container is gone": {onePod{sandbox: ready}, ofContainer, "container" + whole},
 		"it has exited": {
 			onePod{sandbox: ready, container: container(exited)}, ofContainer, "container" + whole + " container",
 		},
+		"its status has no metadata": {
+			onePod{sandbox: ready, container: nameless}, ofContainer, "container" + whole + " container",
+		},
 		"its status has no annotations": {
-			onePod{sandbox: ready, container: terse(container(running))}, ofContainer, "container" + whole + " container",
+			onePod{sandbox: ready, container: unannotated}, ofContainer, "container" + whole + " container",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

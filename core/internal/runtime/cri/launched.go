@@ -25,7 +25,7 @@ func (c *Client) ObserveLaunched(
 		}
 		sandbox := sandboxOf(reply.GetStatus())
 		observed.Sandboxes = append(observed.Sandboxes, sandbox)
-		return observed, sandbox.Ready && sandbox.ID == launched.SandboxID, nil
+		return observed, sandbox.Ready && sandbox.ID == launched.SandboxID && reply.GetStatus().GetMetadata() != nil, nil
 	}
 	request := &runtimeapi.ContainerStatusRequest{ContainerId: launched.ContainerID, Verbose: launched.NeedsPID}
 	reply, err := c.Runtime.ContainerStatus(ctx, request)
@@ -39,7 +39,7 @@ func (c *Client) ObserveLaunched(
 	}, details)
 	ctr.PID = pidIn(reply)
 	observed.Containers = append(observed.Containers, ctr)
-	return observed, ctr.State == worker.Running && ctr.Hash != "", nil
+	return observed, ctr.State == worker.Running && ctr.Name != "" && ctr.Hash != "", nil
 }
 
 // PID returns a container's first process, or zero if the runtime does not tell.
